@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +20,10 @@ def integers(values: ArrayLike) -> Integers:
     return np.asarray(values, dtype=np.int64)
 
 
+@cache
 def code_range(dtype: str) -> tuple[int, int]:
+    if dtype == "bool":
+        return 0, 1
     limits = np.iinfo(dtype)
     return int(limits.min), int(limits.max)
 

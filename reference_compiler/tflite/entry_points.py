@@ -60,8 +60,9 @@ def with_first(data: bytes, subgraph: int) -> bytes:
     _swap_with_first(patched, root, ModelSlot.SUBGRAPHS, subgraph)
     # Metadata, such as a plan of memory, goes by the old order of the subgraphs.
     _truncate(patched, root, _METADATA, 0)
-    # Only an operator with no description calls a subgraph. It does so by a number, which the swap has kept.
-    if all(operator.name in DESCRIPTIONS for operator in read_model(bytes(patched)).operators):
+    # An operator calls a subgraph by a number, which the swap has kept. Any without a description may.
+    operators = read_model(bytes(patched)).operators
+    if all(operator.name in DESCRIPTIONS and not operator.subgraphs for operator in operators):
         _truncate(patched, root, ModelSlot.SUBGRAPHS, 1)
     return bytes(patched)
 

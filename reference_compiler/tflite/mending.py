@@ -53,7 +53,7 @@ def _supply_biases(data: bytes) -> tuple[bytes, str] | None:
     count = sum(map(_lacks_bias, model.operators))
     if not count or any(operator.name not in DESCRIPTIONS for operator in model.operators):
         return None
-    if any(tensor.dtype not in NUMERIC_TYPES for tensor in model.tensors):
+    if any(tensor.dtype not in (*NUMERIC_TYPES, "resource") for tensor in model.tensors):
         return None
     validate(model)
     operators = tuple(

@@ -1,4 +1,4 @@
-"""A TFLite model in memory: one subgraph of tensors and operators, in execution order."""
+"""A TFLite model in memory: tensors, and operators in execution order."""
 
 from __future__ import annotations
 
@@ -48,6 +48,13 @@ class Tensor:
     data: Array | None = field(default=None, repr=False)
     """A constant's values, with this shape and type."""
     variable: bool = False
+    """It is state: the operator that reads it also writes it, for the next inference."""
+    packed: bool = False
+    """A constant that the file holds as int4, two values to a byte. Here it is int8."""
+
+    @property
+    def stored_type(self) -> str:
+        return "int4" if self.packed else self.dtype
 
     @property
     def size(self) -> int:
@@ -72,12 +79,25 @@ class Operator:
     name: str
     """The builtin operator's name, such as CONV_2D, or a custom operator's code."""
     inputs: tuple[Tensor, ...]
-    """Omitted optional operands at the end, such as a missing bias, are left out."""
+    """Without the optional operands that are left out. `operators.operands` names each."""
     outputs: tuple[Tensor, ...]
     options: Mapping[str, Any] = field(default_factory=dict)
     """Keyed by the schema's field names (`stride_w`), with enumerations by name (`"SAME"`, `"RELU6"`)."""
     version: int | None = None
     """As its file states it. Without one, the writer works out what the converter would state."""
+    omitted: frozenset[int] = frozenset()
+    """The slots of the operands that are left out, where a later one is not."""
+    intermediates: tuple[Tensor, ...] = ()
+    """Tensors without values, which give the scales of steps inside the operator."""
+    subgraphs: tuple[Model, ...] = ()
+    """Those that it calls."""
+
+    @property
+    def slots(self) -> list[Tensor | None]:
+        """The inputs as the file lists them."""
+        given = iter(self.inputs)
+        count = len(self.inputs) + len(self.omitted)
+        return [None if slot in self.omitted else next(given) for slot in range(count)]
 
     @property
     def output(self) -> Tensor:

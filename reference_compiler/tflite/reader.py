@@ -43,32 +43,63 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 
 def read_model(data: bytes) -> Model:
-    """The main subgraph. The others can only be reached through operators that have no description."""
+    """The main subgraph. Each of the others is with the operator that calls it."""
     return read_numbered(data)[0]
 
 
 def read_numbered(data: bytes) -> tuple[Model, list[Tensor]]:
     """The model, and its tensors as the file numbers them."""
-    root, graph = open_model(data)
-    _check_limit(graph.count(SubgraphSlot.OPERATORS), limits.MAX_OPERATORS, "operators")
-    _check_limit(root.count(ModelSlot.OPERATOR_CODES), limits.MAX_OPERATORS, "operator codes")
-    _check_limit(graph.count(SubgraphSlot.TENSORS), limits.MAX_TENSORS, "tensors")
-    _check_limit(root.count(ModelSlot.BUFFERS), limits.MAX_TENSORS, "buffers")
+    return _File(open_model(data)[0]).subgraph(0, depth=0)
 
-    buffers = [_buffer(table) for table in root.tables(ModelSlot.BUFFERS)]
-    codes = [
-        (_operator_name(table), table.scalar(OperatorCodeSlot.VERSION, "i", 1))
-        for table in root.tables(ModelSlot.OPERATOR_CODES)
-    ]
-    tensors = [
-        _tensor(table, index, buffers) for index, table in enumerate(graph.tables(SubgraphSlot.TENSORS))
-    ]
-    model = Model(
-        tuple(_operator(table, codes, tensors) for table in graph.tables(SubgraphSlot.OPERATORS)),
-        _operands(graph, SubgraphSlot.INPUTS, tensors),
-        _operands(graph, SubgraphSlot.OUTPUTS, tensors),
-    )
-    return model, tensors
+
+class _File:
+    def __init__(self, root: FlatTable) -> None:
+        _check_limit(root.count(ModelSlot.OPERATOR_CODES), limits.MAX_OPERATORS, "operator codes")
+        _check_limit(root.count(ModelSlot.BUFFERS), limits.MAX_TENSORS, "buffers")
+        self._graphs = root.tables(ModelSlot.SUBGRAPHS)
+        self._buffers = [_buffer(table) for table in root.tables(ModelSlot.BUFFERS)]
+        self._codes = [
+            (_operator_name(table), table.scalar(OperatorCodeSlot.VERSION, "i", 1))
+            for table in root.tables(ModelSlot.OPERATOR_CODES)
+        ]
+        self._called: dict[int, Model] = {}
+
+    def subgraph(self, number: int, depth: int) -> tuple[Model, list[Tensor]]:
+        graph = _entry(self._graphs, number, "subgraph")
+        _check_limit(depth, limits.MAX_CALL_DEPTH, "subgraphs that call one another")
+        _check_limit(graph.count(SubgraphSlot.OPERATORS), limits.MAX_OPERATORS, "operators")
+        _check_limit(graph.count(SubgraphSlot.TENSORS), limits.MAX_TENSORS, "tensors")
+        tables = enumerate(graph.tables(SubgraphSlot.TENSORS))
+        tensors = [_tensor(table, index, self._buffers) for index, table in tables]
+        model = Model(
+            tuple(self._operator(table, tensors, depth) for table in graph.tables(SubgraphSlot.OPERATORS)),
+            _operands(graph, SubgraphSlot.INPUTS, tensors),
+            _operands(graph, SubgraphSlot.OUTPUTS, tensors),
+        )
+        return model, tensors
+
+    def _operator(self, table: FlatTable, tensors: Sequence[Tensor], depth: int) -> Operator:
+        name, version = _entry(self._codes, table.scalar(OperatorSlot.CODE_INDEX, "I"), "operator code")
+        indices = table.vector(OperatorSlot.INPUTS, "i")
+        given = [slot for slot, index in enumerate(indices) if index != _OMITTED]
+        omitted = frozenset(range(given[-1] if given else 0)).difference(given)
+        return Operator(
+            name,
+            tuple(_entry(tensors, indices[slot], "tensor") for slot in given),
+            _operands(table, OperatorSlot.OUTPUTS, tensors),
+            _options(name, table, omitted),
+            version,
+            omitted,
+            _operands(table, OperatorSlot.INTERMEDIATES, tensors),
+            tuple(self._call(table, slot, depth) for slot in range(schema.CALLED_SUBGRAPHS.get(name, 0))),
+        )
+
+    def _call(self, operator: FlatTable, slot: int, depth: int) -> Model:
+        options = operator.table(OperatorSlot.OPTIONS)
+        number = options.scalar(slot, "i") if options else 0
+        if number not in self._called:
+            self._called[number] = self.subgraph(number, depth + 1)[0]
+        return self._called[number]
 
 
 def open_model(data: bytes) -> tuple[FlatTable, FlatTable]:
@@ -131,7 +162,8 @@ def _tensor(table: FlatTable, index: int, buffers: Sequence[tuple[int, int]]) ->
         quantization = _quantization(table.table(TensorSlot.QUANTIZATION), shape)
     except InvalidModel as error:
         raise InvalidModel(f"tensor {index}{f' ({name[:60]!r})' if name else ''}: {error}") from None
-    return Tensor(name, shape, dtype, quantization, data, variable)
+    packed = dtype == "int4" and data is not None
+    return Tensor(name, shape, "int8" if packed else dtype, quantization, data, variable, packed)
 
 
 def _shape(table: FlatTable) -> Shape:
@@ -150,7 +182,8 @@ def _constant(table: FlatTable, shape: Shape, dtype: str, buffers: Sequence[tupl
         raise InvalidModel("its values are in another file: export the model with its weights inside")
     index = table.scalar(TensorSlot.BUFFER, "I")
     start, size = _entry(buffers, index, "buffer") if index else (0, 0)
-    if dtype not in schema.NUMERIC_TYPES:
+    packed = dtype == "int4" and size > 0
+    if dtype not in schema.NUMERIC_TYPES and not packed:
         return None
     count = math.prod(shape)
     if not size:
@@ -158,9 +191,12 @@ def _constant(table: FlatTable, shape: Shape, dtype: str, buffers: Sequence[tupl
         return None if count else np.empty(shape, dtype)
     if table.position(TensorSlot.SPARSITY):
         return None
-    needed = count * np.dtype(dtype).itemsize
+    needed = (count + 1) // 2 if packed else count * np.dtype(dtype).itemsize
     if size < needed:
         raise InvalidModel(f"{dtype} of shape {shape} needs {needed:,} bytes, and its buffer has {size:,}")
+    if packed:
+        pairs = np.frombuffer(table.source.data, np.int8, needed, start)
+        return np.stack((pairs << 4 >> 4, pairs >> 4), axis=1).reshape(-1)[:count].reshape(shape)
     return np.frombuffer(table.source.data, dtype, count, start).reshape(shape)
 
 
@@ -185,21 +221,15 @@ def _operands(table: FlatTable, slot: int, tensors: Sequence[Tensor]) -> tuple[T
     return tuple(_entry(tensors, index, "tensor") for index in table.vector(slot, "i"))
 
 
-def _operator(table: FlatTable, codes: Sequence[tuple[str, int]], tensors: Sequence[Tensor]) -> Operator:
-    name, version = _entry(codes, table.scalar(OperatorSlot.CODE_INDEX, "I"), "operator code")
-    indices = table.vector(OperatorSlot.INPUTS, "i")
-    inputs = tuple(_entry(tensors, index, "tensor") for index in indices if index != _OMITTED)
-    outputs = _operands(table, OperatorSlot.OUTPUTS, tensors)
-    description = DESCRIPTIONS.get(name)
-    if description is None:
-        return Operator(name, inputs, outputs, version=version)
-    if _OMITTED in indices[: len(inputs)]:
-        raise InvalidModel(f"{name} leaves out operand {indices.index(_OMITTED)}, which it needs")
-
-    has_options = table.scalar(OperatorSlot.OPTIONS_TYPE, "B") == description.options_type
-    stored = table.table(OperatorSlot.OPTIONS) if has_options and description.options else None
-    options = {option.name: _option(name, option, stored) for option in description.options}
-    return Operator(name, inputs, outputs, options, version)
+def _options(name: str, operator: FlatTable, omitted: frozenset[int]) -> dict[str, Any]:
+    if (description := DESCRIPTIONS.get(name)) is None:
+        return {}
+    for slot in sorted(omitted):
+        if slot >= len(description.operands) or not description.operands[slot].optional:
+            raise InvalidModel(f"{name} leaves out operand {slot}, which it needs")
+    has_options = operator.scalar(OperatorSlot.OPTIONS_TYPE, "B") == description.options_type
+    stored = operator.table(OperatorSlot.OPTIONS) if has_options and description.options else None
+    return {option.name: _option(name, option, stored) for option in description.options}
 
 
 def _option(operator: str, option: Option, table: FlatTable | None) -> Any:
@@ -213,6 +243,8 @@ def _option(operator: str, option: Option, table: FlatTable | None) -> Any:
         return type(option.default)()
     if isinstance(option.default, tuple):
         return table.vector(option.slot, "i")
+    if isinstance(option.default, str):
+        return table.string(option.slot)
     return table.scalar(option.slot, _OPTION_CODES[type(option.default)], option.default)
 
 

@@ -53,6 +53,9 @@ NUMERIC_TYPES = frozenset(
 )
 """The tensor types that numpy has too."""
 
+CALLED_SUBGRAPHS = {"CALL_ONCE": 1, "IF": 2, "WHILE": 2}
+"""The options of these operators are the numbers of so many subgraphs."""
+
 LAST_SHORT_CODE = 127
 """An operator's code was once a byte. This value in that byte says that the code is in the wider field."""
 
@@ -81,6 +84,7 @@ class QuantizationSlot:
 
 class OperatorSlot:
     CODE_INDEX, INPUTS, OUTPUTS, OPTIONS_TYPE, OPTIONS = range(5)
+    INTERMEDIATES = 8
 
 
 class BufferSlot:

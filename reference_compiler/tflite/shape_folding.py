@@ -1,7 +1,8 @@
 """Works out the shapes that a model with a dynamic batch computes as it runs.
 
 For such a model the converter builds the shape operand of RESHAPE, TRANSPOSE_CONV or a resize out of SHAPE
-and a few integer operators. With the batch fixed, all of that is constant.
+and a few integer operators. With the batch fixed, all of that is constant. So is such an operand that is an
+input of the model, where the file states the shape that it leads to.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from reference_compiler.tflite.model import Array, InvalidModel, Model, Operator, Tensor
-from reference_compiler.tflite.operators import geometry
+from reference_compiler.tflite.operators import geometry, operands
 from reference_compiler.tflite.validation import validate
 
 # Far more than any shape holds, and a bound on what a corrupt file can make us allocate.
@@ -35,11 +36,24 @@ _RULES: Mapping[str, Callable[[Operator, list[Array]], Array]] = {
 }
 
 
+def implied_inputs(model: Model) -> dict[Tensor, Array]:
+    """The inputs that give an operator its output's shape, with the values that agree with the file."""
+    integers = [tensor for tensor in model.inputs if tensor.dtype in ("int32", "int64")]
+    implied = {}
+    for operator in (reader for tensor in integers for reader in model.consumers[tensor]):
+        for operand, tensor in operands(operator):
+            if operand.implied and tensor in integers and operator.outputs:
+                values = np.array(operand.implied(operator.output.shape), tensor.dtype)
+                if values.shape == tensor.shape:
+                    implied[tensor] = values
+    return implied
+
+
 def fold_shapes(model: Model) -> Model:
-    """The model with constants in place of SHAPE and what is computed from it, validated again."""
-    if all(operator.name != "SHAPE" for operator in model.operators):
+    """With constants for `implied_inputs`, SHAPE and what is computed from those. It is validated again."""
+    constants = {tensor: replace(tensor, data=values) for tensor, values in implied_inputs(model).items()}
+    if not constants and all(operator.name != "SHAPE" for operator in model.operators):
         return model
-    constants: dict[Tensor, Tensor] = {}
     kept = []
     for original in model.operators:
         operator = replace(

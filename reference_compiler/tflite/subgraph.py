@@ -13,8 +13,8 @@ from reference_compiler.tflite.schema import NUMERIC_TYPES, SubgraphSlot
 def cut(model: Model, operators: Iterable[Operator]) -> Model:
     """The operators, in the order given, sharing their tensors with `model`.
 
-    The inputs are what they read from outside, in order of first use. The outputs are all that they compute,
-    but for tensors that only they read.
+    The inputs are what they read from outside, less state, in order of first use. The outputs are all that
+    they compute, but for tensors that only they read.
     """
     chosen = tuple(operators)
     inside = set(chosen)
@@ -22,7 +22,7 @@ def cut(model: Model, operators: Iterable[Operator]) -> Model:
     read = dict.fromkeys(tensor for operator in chosen for tensor in operator.inputs)
     return Model(
         chosen,
-        tuple(tensor for tensor in read if tensor.data is None and tensor not in computed),
+        tuple(t for t in read if t.data is None and not t.variable and t not in computed),
         tuple(
             tensor
             for tensor in computed

@@ -21,6 +21,11 @@ from reference_compiler.tflite.operators.geometry import require
 from reference_compiler.tflite.schema import NUMERIC_TYPES
 
 _CODE_RANGES = {dtype: np.iinfo(dtype) for dtype in ("int8", "uint8", "int16", "int32", "int64")}
+_TYPES_BY_ROLE = {
+    Role.PARAMETER: ("int32", "int64"),
+    Role.INDICES: ("int16", "int32", "int64"),
+    Role.CONDITION: ("bool",),
+}
 
 
 def validate(model: Model) -> None:
@@ -29,12 +34,18 @@ def validate(model: Model) -> None:
     Valid is not the same as supported: float models, and operators that have no description, pass.
     """
     require(model.outputs, "the model has no outputs")
+    _check_graph(model)
+
+
+def _check_graph(model: Model) -> None:
     written = set(model.inputs)
     for index, operator in enumerate(model.operators):
         try:
             if description := DESCRIPTIONS.get(operator.name):
                 _check_order(operator, written)
                 _check_operator(operator, description)
+                for called in operator.subgraphs:
+                    _check_graph(called)
         except InvalidModel as error:
             raise InvalidModel(f"{operator.name} (operator {index}): {error}") from None
         written.update(operator.outputs)
@@ -43,7 +54,7 @@ def validate(model: Model) -> None:
 
 
 def _has_value(tensor: Tensor, written: set[Tensor]) -> bool:
-    # A constant of a type that numpy lacks, such as int4, is read without its values.
+    # A constant of a type that numpy lacks, such as a string, is read without its values.
     return (
         tensor in written or tensor.data is not None or tensor.variable or tensor.dtype not in NUMERIC_TYPES
     )
@@ -59,12 +70,12 @@ def _check_order(operator: Operator, written: set[Tensor]) -> None:
 
 
 def _check_operator(operator: Operator, description: Description) -> None:
-    least = sum(not operand.optional for operand in description.operands)
+    least = max((slot + 1 for slot, each in enumerate(description.operands) if not each.optional), default=0)
     most = math.inf if Trait.VARIADIC in description.traits else len(description.operands)
-    count = len(operator.inputs)
+    count = len(operator.inputs) + len(operator.omitted)
     names = ", ".join(operand.name for operand in description.operands)
     require(least <= count <= most, f"it has {count} operands, and takes: {names}")
-    require(operator.outputs, "it has no output")
+    require(operator.outputs or description.family == "variable", "it has no output")
     _check_types(operator, description)
     for tensor in operator.inputs + operator.outputs:
         _check_quantization(tensor)
@@ -84,8 +95,17 @@ def _check_operator(operator: Operator, description: Description) -> None:
 
 def _check_types(operator: Operator, description: Description) -> None:
     for operand, tensor in operands(operator):
-        if operand.role is Role.PARAMETER and tensor.dtype not in ("int32", "int64"):
-            raise InvalidModel(f"its {operand.name} must be int32 or int64, not {tensor.dtype}")
+        if (allowed := _TYPES_BY_ROLE.get(operand.role)) and tensor.dtype not in allowed:
+            raise InvalidModel(f"its {operand.name} must be {' or '.join(allowed)}, not {tensor.dtype}")
+        if operand.role is Role.STATE:
+            is_state = tensor.dtype == "resource" if description.family == "variable" else tensor.variable
+            require(is_state, f"its {operand.name} must be a variable")
+    if description.family == "comparison":
+        first, second = operator.inputs
+        require(
+            first.dtype == second.dtype and operator.output.dtype == "bool",
+            "its inputs must have one type, and its output must be bool",
+        )
     if Trait.CHANGES_TYPE not in description.traits:
         dtypes = {tensor.dtype for tensor in data_inputs(operator) + operator.outputs}
         require(

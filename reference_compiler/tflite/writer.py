@@ -25,33 +25,45 @@ _TYPE_CODES = {name.lower(): code for code, name in enumerate(schema.TENSOR_TYPE
 def write_model(model: Model) -> bytes:
     """Raises UnsupportedModel for an operator that has no description, since its options are unknown."""
     builder = Builder()
-    numbers = {tensor: number for number, tensor in enumerate(model.tensors)}
-
     # Buffer 0 is empty by convention, and stands for every tensor that is not a constant.
     buffers = [builder.table()]
-    tensors = []
-    for tensor, name in zip(model.tensors, _unique_names(model.tensors), strict=True):
-        if tensor.data is not None:
-            buffers.append(builder.table(builder.blob(_constant_bytes(tensor))))
-        tensors.append(_tensor(builder, tensor, name, 0 if tensor.data is None else len(buffers) - 1))
-
     codes: dict[tuple[str, int], int] = {}
-    operators = [_operator(builder, operator, numbers, codes) for operator in model.operators]
-    graph = builder.table(
-        builder.references(tensors),
-        builder.vector("i", [numbers[tensor] for tensor in model.inputs]),
-        builder.vector("i", [numbers[tensor] for tensor in model.outputs]),
-        builder.references(operators),
-        builder.string("main"),
-    )
+    models, graphs = [model], list[Pointer]()
+    for each in models:
+        models += [called for operator in each.operators for called in operator.subgraphs]
+        graphs.append(_subgraph(builder, each, models, buffers, codes))
     root = builder.table(
         schema.VERSION,
         builder.references([_operator_code(builder, name, version) for name, version in codes]),
-        builder.references([graph]),
+        builder.references(graphs),
         builder.string(WRITTEN_BY),
         builder.references(buffers),
     )
     return builder.finish(root, schema.IDENTIFIER)
+
+
+def _subgraph(
+    builder: Builder,
+    model: Model,
+    models: list[Model],
+    buffers: list[Pointer],
+    codes: dict[tuple[str, int], int],
+) -> Pointer:
+    inner = (tensor for operator in model.operators for tensor in operator.intermediates)
+    numbers = {tensor: number for number, tensor in enumerate(dict.fromkeys((*model.tensors, *inner)))}
+    tensors = []
+    for tensor, name in zip(numbers, _unique_names(tuple(numbers)), strict=True):
+        if tensor.data is not None:
+            buffers.append(builder.table(builder.blob(_constant_bytes(tensor))))
+        tensors.append(_tensor(builder, tensor, name, 0 if tensor.data is None else len(buffers) - 1))
+    operators = [_operator(builder, operator, numbers, codes, models) for operator in model.operators]
+    return builder.table(
+        builder.references(tensors),
+        builder.vector("i", [numbers[tensor] for tensor in model.inputs]),
+        builder.vector("i", [numbers[tensor] for tensor in model.outputs]),
+        builder.references(operators),
+        builder.string(f"subgraph_{models.index(model)}" if model is not models[0] else "main"),
+    )
 
 
 def _unique_names(tensors: tuple[Tensor, ...]) -> list[str]:
@@ -72,13 +84,19 @@ def _constant_bytes(tensor: Tensor) -> bytes:
             f"tensor {tensor.name!r} is {tensor.dtype} of shape {tensor.shape}, "
             f"and its values are {data.dtype} of shape {data.shape}"
         )
-    return data.tobytes()
+    if not tensor.packed:
+        return data.tobytes()
+    if not -8 <= data.min(initial=0) <= data.max(initial=0) <= 7:
+        raise InvalidModel(f"tensor {tensor.name!r} is int4, and has values outside -8 to 7")
+    # The first of two values takes the low half of the byte, and rows are not padded.
+    halves = np.pad(data.reshape(-1), (0, data.size % 2)).view(np.uint8) & 0xF
+    return bytes(halves[::2] | halves[1::2] << 4)
 
 
 def _tensor(builder: Builder, tensor: Tensor, name: str, buffer: int) -> Pointer:
     return builder.table(
         builder.vector("i", tensor.shape),
-        _TYPE_CODES[tensor.dtype],
+        _TYPE_CODES[tensor.stored_type],
         buffer,
         builder.string(name),
         _quantization(builder, tensor.quantization) if tensor.quantization else None,
@@ -102,13 +120,17 @@ def _operator_code(builder: Builder, name: str, version: int) -> Pointer:
 
 
 def _operator(
-    builder: Builder, operator: Operator, numbers: Mapping[Tensor, int], codes: dict[tuple[str, int], int]
+    builder: Builder,
+    operator: Operator,
+    numbers: Mapping[Tensor, int],
+    codes: dict[tuple[str, int], int],
+    models: list[Model],
 ) -> Pointer:
     description = DESCRIPTIONS.get(operator.name)
     if description is None:
         raise UnsupportedModel(f"{operator.name} is not one of the operators that can be written")
     options = with_defaults(operator.name, operator.options)
-    inputs = [numbers[tensor] for tensor in operator.inputs]
+    inputs = [numbers[tensor] if tensor else -1 for tensor in operator.slots]
     inputs += [-1] * (description.stored_operands - len(inputs))
 
     version = CONVERTER.version(operator) if operator.version is None else operator.version
@@ -117,19 +139,24 @@ def _operator(
         fields = {
             option.slot: _option(builder, option, options[option.name]) for option in description.options
         }
+        fields.update(enumerate(map(models.index, operator.subgraphs)))
         stored = builder.table(*map(fields.get, range(max(fields, default=-1) + 1)))
+    inner = [numbers[tensor] for tensor in operator.intermediates]
     return builder.table(
         codes.setdefault((operator.name, version), len(codes)),
         builder.vector("i", inputs),
         builder.vector("i", [numbers[tensor] for tensor in operator.outputs]),
         description.options_type or None,
         stored,
+        *((None, None, None, builder.vector("i", inner)) if inner else ()),
     )
 
 
 def _option(builder: Builder, option: Option, value: Any) -> Pointer | int | float | None:
     if isinstance(option.default, tuple):
         return builder.vector("i", value)
+    if option.default == "":
+        return builder.string(value)
     if value == option.default:
         return None
     if not option.names:

@@ -7,7 +7,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from reference_compiler.tflite.model import InvalidModel, Model, Operator, Shape, Tensor
-from reference_compiler.tflite.operators import elementwise, geometry, movement, reductions, weighted
+from reference_compiler.tflite.operators import (
+    elementwise,
+    geometry,
+    indexing,
+    logic,
+    movement,
+    reductions,
+    stateful,
+    weighted,
+)
 from reference_compiler.tflite.operators.description import (
     Description,
     Operand,
@@ -38,7 +47,7 @@ __all__ = [
 
 DESCRIPTIONS: Mapping[str, Description] = {
     description.name: description
-    for family in (weighted, reductions, elementwise, movement)
+    for family in (weighted, reductions, elementwise, movement, logic, indexing, stateful)
     for description in family.DESCRIPTIONS
 }
 
@@ -55,7 +64,8 @@ def operands(operator: Operator) -> list[tuple[Operand, Tensor]]:
     description = DESCRIPTIONS.get(operator.name)
     if description is None or Trait.VARIADIC in description.traits:
         return [(Operand("input"), tensor) for tensor in operator.inputs]
-    return list(zip(description.operands, operator.inputs, strict=False))
+    slots = operator.slots if operator.omitted else operator.inputs
+    return [(each, tensor) for each, tensor in zip(description.operands, slots, strict=False) if tensor]
 
 
 def operand(operator: Operator, name: str) -> Tensor | None:
@@ -79,6 +89,10 @@ def macs(operator: Operator) -> int:
         # Every weight is used once at each position of the window.
         swept = operator.inputs[2] if operator.name == "TRANSPOSE_CONV" else operator.output
         return math.prod(swept.shape[:3]) * operator.inputs[1].size
+    if operator.name in stateful.RECURRENT:
+        # Every weight is used once for each row of the input.
+        weights = (tensor for described, tensor in operands(operator) if described.role is Role.WEIGHTS)
+        return math.prod(operator.inputs[0].shape[:-1]) * sum(tensor.size for tensor in weights)
     return 0
 
 

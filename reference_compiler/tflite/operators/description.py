@@ -17,6 +17,11 @@ class Role(Enum):
     BIAS = auto()
     PARAMETER = auto()
     """Integers that steer the operator, such as a shape, axes or paddings."""
+    INDICES = auto()
+    """Positions along an axis. Unlike parameters, they do not decide the output's shape."""
+    CONDITION = auto()
+    STATE = auto()
+    """A variable tensor, or the handle of a resource variable."""
 
 
 class ScaleRule(Enum):
@@ -45,6 +50,8 @@ class Trait(Flag):
     """The one operand stands for any number of them."""
     CHANGES_TYPE = auto()
     """The output and the data operands need not all have one type."""
+    STATEFUL = auto()
+    """It reads or writes what lasts from one inference to the next, and may have no data or no output."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,8 @@ class Operand:
     name: str
     role: Role = Role.DATA
     optional: bool = False
+    implied: Callable[[Shape], Shape] | None = None
+    """A parameter's values, where the output's shape tells them."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,11 @@ ALL_TYPES = ("int8", "int16", "uint8")
 SIGNED_TYPES = ("int8", "int16")
 BYTE_TYPES = ("int8", "uint8")
 
+PLAIN_TYPES = ("int32", "bool")
+"""Of tensors that have no scale."""
+
 INPUT = Operand("input")
+OTHER = Operand("other")
 
 
 @dataclass(frozen=True)
@@ -88,6 +101,8 @@ class Description:
     traits: Trait = Trait.NONE
     stored_operands: int = 0
     """A file lists at least this many operands, with -1 for those that are left out."""
+    plain_types: tuple[str, ...] = ()
+    """Those of `PLAIN_TYPES` that it runs, and that models use it with."""
 
     def takes(self, name: str) -> bool:
         """Whether it has an operand or an option of this name."""
@@ -98,6 +113,10 @@ class Description:
 
 def parameter(name: str) -> Operand:
     return Operand(name, Role.PARAMETER)
+
+
+def output_shape(name: str) -> Operand:
+    return Operand(name, Role.PARAMETER, implied=lambda shape: shape)
 
 
 def enumeration(name: str, slot: int, names: tuple[str, ...]) -> Option:

@@ -7,6 +7,8 @@ from reference_compiler.tflite.operators import geometry
 from reference_compiler.tflite.operators.description import (
     BYTE_TYPES,
     INPUT,
+    OTHER,
+    PLAIN_TYPES,
     SIGNED_TYPES,
     Description,
     Operand,
@@ -33,7 +35,7 @@ def same_shapes(operator: Operator) -> tuple[Shape]:
     return (operator.inputs[0].shape,)
 
 
-def _broadcast_shapes(operator: Operator) -> tuple[Shape]:
+def broadcast_shapes(operator: Operator) -> tuple[Shape]:
     return (geometry.broadcast(operator.inputs[0].shape, operator.inputs[1].shape),)
 
 
@@ -45,8 +47,9 @@ def _softmax_shapes(operator: Operator) -> tuple[Shape]:
 _binary = partial(
     Description,
     family="binary",
-    shapes=_broadcast_shapes,
-    operands=(INPUT, Operand("other")),
+    shapes=broadcast_shapes,
+    operands=(INPUT, OTHER),
+    plain_types=("int32",),
     traits=Trait.BROADCASTS | Trait.COMMUTATIVE,
 )
 _activation = partial(Description, family="activation", shapes=same_shapes, traits=Trait.POINTWISE)
@@ -59,11 +62,17 @@ DESCRIPTIONS = (
     _binary("ADD", options_type=11, options=_SUM_OPTIONS),
     _binary("SUB", options_type=28, options=_SUM_OPTIONS, traits=Trait.BROADCASTS),
     _binary("MUL", options_type=21, options=(fused_activation(0),)),
+    _binary("DIV", options_type=29, options=(fused_activation(0),), traits=Trait.BROADCASTS),
     _binary("SQUARED_DIFFERENCE", options_type=76, dtypes=("int8",)),
     _binary("MINIMUM", options_type=39, scale=ScaleRule.SAME),
     _binary("MAXIMUM", options_type=39, scale=ScaleRule.SAME),
     # With an int16 input, alpha is int8.
-    _binary("PRELU", operands=(INPUT, Operand("alpha")), traits=Trait.BROADCASTS | Trait.CHANGES_TYPE),
+    _binary(
+        "PRELU",
+        operands=(INPUT, Operand("alpha")),
+        traits=Trait.BROADCASTS | Trait.CHANGES_TYPE,
+        plain_types=(),
+    ),
     _activation("RELU"),
     _activation("RELU6"),
     _activation("RELU_N1_TO_1", dtypes=BYTE_TYPES),
@@ -77,7 +86,9 @@ DESCRIPTIONS = (
     _activation("EXP", options_type=33, dtypes=SIGNED_TYPES),
     _activation("LOG", dtypes=SIGNED_TYPES),
     _activation("RSQRT", dtypes=SIGNED_TYPES),
-    _activation("ABS", options_type=78, dtypes=SIGNED_TYPES),
+    _activation("ABS", options_type=78, dtypes=SIGNED_TYPES, plain_types=("int32",)),
+    # It negates the code, whatever the zero point, and the lowest code wraps to itself.
+    _activation("NEG", options_type=42, dtypes=SIGNED_TYPES, scale=ScaleRule.SAME, plain_types=("int32",)),
     Description(
         "SOFTMAX",
         "softmax",
@@ -89,4 +100,6 @@ DESCRIPTIONS = (
     ),
     _conversion("QUANTIZE", options_type=89),
     _conversion("DEQUANTIZE", options_type=38, scale=ScaleRule.NONE),
+    # It converts the code as C does. The kernel goes by its tensors' types, so the options are left out.
+    _conversion("CAST", options_type=37, scale=ScaleRule.NONE, plain_types=PLAIN_TYPES),
 )

@@ -33,6 +33,13 @@ def single_integer(operator: Operator, position: int) -> int:
     return values[0]
 
 
+def sizes(operator: Operator, position: int) -> Shape:
+    """A parameter that is a shape."""
+    shape = integers(operator, position)
+    require(len(shape) <= 32 and min(shape, default=0) >= 0, f"{shape[:32]} is not a shape")
+    return shape
+
+
 def image_shape(tensor: Tensor, what: str = "input") -> Shape:
     require(len(tensor.shape) == 4, f"the {what} must have rank 4, not shape {tensor.shape}")
     return tensor.shape
@@ -206,6 +213,17 @@ def paddings(operator: Operator) -> tuple[Pair, ...]:
             f"paddings {pairs} are more than shape {shape} can mirror",
         )
     return pairs
+
+
+def blocks(operator: Operator) -> tuple[Shape, tuple[Pair, ...]]:
+    """For SPACE_TO_BATCH_ND and its inverse: along each spatial axis, the block and its paddings or crops."""
+    shape, block, edges = operator.inputs[0].shape, integers(operator, 1), integers(operator, 2)
+    require(len(shape) in (3, 4), f"the input must have rank 3 or 4, not shape {shape}")
+    require(
+        len(block) == len(shape) - 2 and min(block) > 0, f"blocks of {block[:8]} do not fit shape {shape}"
+    )
+    require(len(edges) == 2 * len(block) and min(edges) >= 0, "each axis needs two edges of 0 or more")
+    return block, tuple(zip(edges[::2], edges[1::2], strict=True))
 
 
 def permutation(operator: Operator) -> tuple[int, ...]:

@@ -1,7 +1,9 @@
 """Operators that rearrange, select or repeat values, and the two resizes."""
 
 import math
+from dataclasses import replace
 from functools import partial
+from operator import floordiv, mod
 
 from reference_compiler.tflite import schema
 from reference_compiler.tflite.model import Operator, Shape
@@ -9,6 +11,7 @@ from reference_compiler.tflite.operators import geometry
 from reference_compiler.tflite.operators.description import (
     BYTE_TYPES,
     INPUT,
+    PLAIN_TYPES,
     Description,
     Operand,
     Option,
@@ -17,6 +20,7 @@ from reference_compiler.tflite.operators.description import (
     Trait,
     enumeration,
     fused_activation,
+    output_shape,
     parameter,
 )
 from reference_compiler.tflite.operators.geometry import require
@@ -132,10 +136,43 @@ def _space_to_depth_shapes(operator: Operator) -> tuple[Shape]:
     return ((batch, height // block, width // block, channels * block**2),)
 
 
-_movement = partial(Description, family="movement", scale=ScaleRule.SAME, traits=Trait.MOVES_DATA)
+def _batched_shapes(operator: Operator) -> tuple[Shape]:
+    batch, *plane, channels = operator.inputs[0].shape or (0, 0)
+    blocks, edges = geometry.blocks(operator)
+    count = math.prod(blocks)
+    if operator.name == "SPACE_TO_BATCH_ND":
+        padded = [size + sum(edge) for size, edge in zip(plane, edges, strict=True)]
+        require(not any(map(mod, padded, blocks)), f"{padded} does not divide into blocks of {blocks}")
+        return ((batch * count, *map(floordiv, padded, blocks), channels),)
+    cropped = [size * block - sum(edge) for size, block, edge in zip(plane, blocks, edges, strict=True)]
+    require(batch % count == 0, f"a batch of {batch} does not fill blocks of {blocks}")
+    require(min(cropped) >= 0, f"crops {edges} are more than there is")
+    return ((batch // count, *cropped, channels),)
+
+
+def _fill_shapes(operator: Operator) -> tuple[Shape]:
+    require(not operator.inputs[1].shape, "the value must be a scalar")
+    return (geometry.sizes(operator, 0),)
+
+
+def _broadcast_to_shapes(operator: Operator) -> tuple[Shape]:
+    source, shape = operator.inputs[0].shape, geometry.sizes(operator, 1)
+    require(geometry.broadcast(source, shape) == shape, f"shape {source} does not broadcast to {shape}")
+    return (shape,)
+
+
+_movement = partial(
+    Description, family="movement", scale=ScaleRule.SAME, traits=Trait.MOVES_DATA, plain_types=PLAIN_TYPES
+)
 _reshape = partial(_movement, family="reshape", traits=Trait.MOVES_DATA | Trait.RESHAPES)
 _join = partial(_movement, traits=Trait.MOVES_DATA | Trait.VARIADIC)
-_resize = partial(_movement, family="resize", shapes=_resize_shapes, operands=(INPUT, parameter("size")))
+_resize = partial(
+    _movement,
+    family="resize",
+    shapes=_resize_shapes,
+    operands=(INPUT, Operand("size", Role.PARAMETER, implied=lambda shape: shape[1:3])),
+    plain_types=(),
+)
 _PADDED = (INPUT, parameter("paddings"))
 _SLICE_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
@@ -143,7 +180,7 @@ DESCRIPTIONS = (
     _reshape(
         "RESHAPE",
         shapes=_reshape_shapes,
-        operands=(INPUT, Operand("shape", Role.PARAMETER, optional=True)),
+        operands=(INPUT, replace(output_shape("shape"), optional=True)),
         options_type=17,
         options=(Option("new_shape", 0, ()),),
     ),
@@ -165,6 +202,7 @@ DESCRIPTIONS = (
     ),
     _movement(
         "SPLIT",
+        plain_types=("int32",),
         shapes=_split_shapes,
         operands=(parameter("axis"), INPUT),
         options_type=35,
@@ -172,6 +210,7 @@ DESCRIPTIONS = (
     ),
     _movement(
         "SPLIT_V",
+        plain_types=("int32",),
         shapes=_split_shapes,
         operands=(INPUT, parameter("sizes"), parameter("axis")),
         options_type=79,
@@ -191,7 +230,11 @@ DESCRIPTIONS = (
         options=(*(Option(mask, slot) for slot, mask in enumerate(_SLICE_MASKS)), Option("offset", 5, False)),
     ),
     _join(
-        "PACK", shapes=_pack_shapes, options_type=59, options=(Option("values_count", 0), Option("axis", 1))
+        "PACK",
+        plain_types=("int32",),
+        shapes=_pack_shapes,
+        options_type=59,
+        options=(Option("values_count", 0), Option("axis", 1)),
     ),
     _movement(
         "UNPACK", shapes=_unpack_shapes, options_type=64, options=(Option("num", 0), Option("axis", 1))
@@ -222,6 +265,7 @@ DESCRIPTIONS = (
     ),
     _movement(
         "DEPTH_TO_SPACE",
+        plain_types=("int32",),
         shapes=_depth_to_space_shapes,
         options_type=94,
         options=(Option("block_size", 0),),
@@ -229,9 +273,28 @@ DESCRIPTIONS = (
     ),
     _movement(
         "SPACE_TO_DEPTH",
+        plain_types=("int32",),
         shapes=_space_to_depth_shapes,
         options_type=19,
         options=(Option("block_size", 0),),
         dtypes=BYTE_TYPES,
+    ),
+    _movement(
+        "SPACE_TO_BATCH_ND",
+        shapes=_batched_shapes,
+        operands=(INPUT, parameter("block_shape"), parameter("paddings")),
+        options_type=25,
+    ),
+    _movement(
+        "BATCH_TO_SPACE_ND",
+        shapes=_batched_shapes,
+        operands=(INPUT, parameter("block_shape"), parameter("crops")),
+        options_type=24,
+    ),
+    _movement(
+        "FILL", shapes=_fill_shapes, operands=(output_shape("shape"), Operand("value")), options_type=68
+    ),
+    _movement(
+        "BROADCAST_TO", shapes=_broadcast_to_shapes, operands=(INPUT, output_shape("shape")), options_type=104
     ),
 )

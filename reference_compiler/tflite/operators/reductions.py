@@ -1,5 +1,7 @@
 """Pooling and reductions: many values of one tensor give one."""
 
+from functools import partial
+
 from reference_compiler.tflite import schema
 from reference_compiler.tflite.model import Operator, Shape
 from reference_compiler.tflite.operators import geometry
@@ -48,19 +50,26 @@ def _pool(name: str) -> Description:
     )
 
 
-def _reduction(name: str, scale: ScaleRule) -> Description:
-    operands = (INPUT, parameter("axes"))
-    options = (Option("keep_dims", 0, False),)
-    return Description(name, "reduction", _reduced_shapes, operands, 27, options, scale=scale)
+_reduction = partial(
+    Description,
+    family="reduction",
+    shapes=_reduced_shapes,
+    operands=(INPUT, parameter("axes")),
+    options_type=27,
+    options=(Option("keep_dims", 0, False),),
+    plain_types=("int32",),
+)
 
 
 DESCRIPTIONS = (
     _pool("AVERAGE_POOL_2D"),
     _pool("MAX_POOL_2D"),
-    _reduction("MEAN", ScaleRule.FREE),
-    _reduction("SUM", ScaleRule.FREE),
-    _reduction("REDUCE_MAX", ScaleRule.SAME),
-    _reduction("REDUCE_MIN", ScaleRule.SAME),
+    _reduction("MEAN"),
+    _reduction("SUM"),
+    _reduction("REDUCE_MAX", scale=ScaleRule.SAME),
+    _reduction("REDUCE_MIN", scale=ScaleRule.SAME),
+    _reduction("REDUCE_ALL", dtypes=(), scale=ScaleRule.NONE, plain_types=("bool",)),
+    _reduction("REDUCE_ANY", dtypes=(), scale=ScaleRule.NONE, plain_types=("bool",)),
     Description(
         "ARG_MAX",
         "reduction",

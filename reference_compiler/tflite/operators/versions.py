@@ -65,6 +65,19 @@ _BY_TYPE = {
     "RESIZE_BILINEAR": (2, 4),
     "DEPTH_TO_SPACE": (2, 1),
     "SPACE_TO_DEPTH": (2, 1),
+    "SPACE_TO_BATCH_ND": (2, 4),
+    "BATCH_TO_SPACE_ND": (2, 4),
+    "FILL": (3, 3),
+    "BROADCAST_TO": (3, 3),
+    "EQUAL": (2, 5),
+    "NOT_EQUAL": (2, 4),
+    "GREATER": (2, 1),
+    "GREATER_EQUAL": (2, 3),
+    "LESS": (2, 3),
+    "LESS_EQUAL": (2, 1),
+    "GATHER": (2, 4),
+    "SVDF": (3, 1),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (1, 5),
 }
 
 
@@ -96,9 +109,13 @@ def _wide_weights(operator: Operator, _: _Options) -> bool:
     return operator.inputs[1].dtype == "int16"
 
 
+def _int4_weights(dtype: str) -> _Feature:
+    return lambda operator, _: operator.inputs[1].packed and operator.inputs[0].dtype == dtype
+
+
 def _typed_bias(operator: Operator, options: _Options) -> bool:
     """The exporter finds this true without the option too. Older runtimes would then refuse what they run."""
-    types = (operator.inputs[0].dtype, operator.inputs[1].dtype, operator.output.dtype)
+    types = (operator.inputs[0].dtype, operator.inputs[1].stored_type, operator.output.dtype)
     return types == ("int16", "int8", "int16") and options["quantized_bias_type"] != "FLOAT32"
 
 
@@ -122,14 +139,20 @@ def _scales_up(operator: Operator, _: _Options) -> bool:
 
 # Later additions, each with the version that brought it.
 _BY_FEATURE: Mapping[str, Mapping[int, _Feature]] = {
-    "CONV_2D": {6: _grouped, 8: _typed_bias},
-    "DEPTHWISE_CONV_2D": {2: _dilated},
+    "CONV_2D": {6: _grouped, 7: _int4_weights("int8"), 8: _typed_bias},
+    "DEPTHWISE_CONV_2D": {2: _dilated, 7: _int4_weights("int8")},
     # The converter never gives this its version 5, for a typed bias: it tests the type of the shape operand.
     "TRANSPOSE_CONV": {
         3: lambda operator, _: len(operator.inputs) == 4,
         4: _any_option("fused_activation_function"),
     },
-    "FULLY_CONNECTED": {5: _any_option("keep_num_dims"), 7: _wide_weights, 11: _typed_bias},
+    "FULLY_CONNECTED": {
+        5: _any_option("keep_num_dims"),
+        7: _wide_weights,
+        10: _int4_weights("int8"),
+        11: _typed_bias,
+        13: _int4_weights("int16"),
+    },
     "ADD": {3: _general_int16},
     "SUB": {3: _broadcast_in_rank_5, 5: _general_int16},
     "MUL": {3: _scales_up},
@@ -139,15 +162,35 @@ _BY_FEATURE: Mapping[str, Mapping[int, _Feature]] = {
     "GELU": {2: _of_type("uint8")},
     "QUANTIZE": {2: lambda operator, _: operator.output.dtype == "int16"},
     "ABS": {2: _of_type("uint8"), 5: _of_type("int32")},
-    "TRANSPOSE": {4: _rank_5, 6: _rank_above(5), 8: _rank_above(6)},
+    "TRANSPOSE": {3: _of_type("bool"), 4: _rank_5, 6: _rank_above(5), 8: _rank_above(6)},
     "SPLIT": {3: _of_type("int32")},
     "SLICE": {5: _rank_5},
-    "STRIDED_SLICE": {4: _rank_5, 6: _any_option("ellipsis_mask", "new_axis_mask"), 8: _any_option("offset")},
-    "UNPACK": {2: _of_type("uint8")},
-    "PAD": {4: _rank_5},
-    "PADV2": {4: _rank_5},
+    "STRIDED_SLICE": {
+        3: _of_type("bool"),
+        4: _rank_5,
+        6: _any_option("ellipsis_mask", "new_axis_mask"),
+        8: _any_option("offset"),
+    },
+    "UNPACK": {2: _of_type("uint8"), 3: _of_type("bool")},
+    "PAD": {4: _rank_5, 5: _of_type("bool")},
+    "PADV2": {4: _rank_5, 5: _of_type("bool")},
     "RESIZE_NEAREST_NEIGHBOR": {3: _any_option("align_corners", "half_pixel_centers")},
     "RESIZE_BILINEAR": {3: _any_option("half_pixel_centers")},
+    "REVERSE_V2": {2: _of_type("bool")},
+    "SPACE_TO_BATCH_ND": {3: lambda operator, _: len(operator.inputs[0].shape) != 4},
+    "BATCH_TO_SPACE_ND": {3: lambda operator, _: len(operator.inputs[0].shape) != 4},
+    "FILL": {2: _of_type("bool")},
+    "BROADCAST_TO": {2: lambda *_: True},
+    "DIV": {2: _broadcast_in_rank_5},
+    "CAST": {3: lambda operator, _: "int8" in (operator.inputs[0].dtype, operator.output.dtype)},
+    "SELECT": {3: lambda operator, _: len(operator.output.shape) == 5},
+    "GATHER": {
+        3: _of_type("bool"),
+        5: _any_option("batch_dims"),
+        6: lambda operator, _: operator.inputs[1].dtype == "int16",
+        7: lambda operator, _: operator.inputs[0].packed,
+    },
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": {4: _any_option("diagonal_recurrent_tensors")},
 }
 
 
@@ -158,8 +201,10 @@ class Versioning:
 
     def version(self, operator: Operator) -> int:
         options = with_defaults(operator.name, operator.options)
-        int8, int16 = self.by_type.get(operator.name, (1, 1))
-        by_type = {"int8": int8, "int16": int16}.get(_source(operator).dtype, 1)
+        by_type = 1
+        if operator.name in self.by_type:
+            int8, int16 = self.by_type[operator.name]
+            by_type = {"int8": int8, "int16": int16}.get(_source(operator).dtype, 1)
         features = self.by_feature.get(operator.name, {})
         return max([by_type, *(version for version, used in features.items() if used(operator, options))])
 

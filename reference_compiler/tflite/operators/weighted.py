@@ -5,6 +5,7 @@ from reference_compiler.tflite.model import Operator, Shape
 from reference_compiler.tflite.operators import geometry
 from reference_compiler.tflite.operators.description import (
     INPUT,
+    OTHER,
     SIGNED_TYPES,
     Description,
     Operand,
@@ -13,7 +14,7 @@ from reference_compiler.tflite.operators.description import (
     Trait,
     enumeration,
     fused_activation,
-    parameter,
+    output_shape,
 )
 from reference_compiler.tflite.operators.geometry import require
 
@@ -102,7 +103,7 @@ DESCRIPTIONS = (
         "TRANSPOSE_CONV",
         "convolution",
         _transposed_shapes,
-        (parameter("output_shape"), _WEIGHTS, INPUT, _BIAS),
+        (output_shape("output_shape"), _WEIGHTS, INPUT, _BIAS),
         options_type=49,
         options=(*WINDOW_OPTIONS, fused_activation(3), _bias_type(4)),
         traits=Trait.WINDOW,
@@ -127,7 +128,7 @@ DESCRIPTIONS = (
         "BATCH_MATMUL",
         "matmul",
         _batch_matmul_shapes,
-        (INPUT, Operand("other")),
+        (INPUT, OTHER),
         options_type=101,
         options=(
             Option("adj_x", 0, False),

@@ -1,0 +1,86 @@
+"""What a model keeps from one inference to the next, and how TFLite starts it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from reference_compiler.tflite.model import Array, Model, Operator, Tensor
+from reference_compiler.tflite.schema import NUMERIC_TYPES
+from reference_compiler.tflite.support import UnsupportedModel
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A variable tensor, or a resource variable."""
+
+    name: str
+    initial: Array
+    """With the variable's shape and type."""
+
+
+def has_state(model: Model) -> bool:
+    """Also where only a subgraph that it calls has."""
+    graphs = [model]
+    for graph in graphs:
+        for operator in graph.operators:
+            if operator.name == "VAR_HANDLE" or any(tensor.variable for tensor in operator.inputs):
+                return True
+            graphs += [called for called in operator.subgraphs if called not in graphs]
+    return False
+
+
+def variables(model: Model) -> dict[Tensor, Variable]:
+    """By variable tensor or handle. Handles of one name share a variable.
+
+    Raises UnsupportedModel for a resource variable whose start or shape only running the model would tell.
+    """
+    found = {tensor: Variable(tensor.name, _reset(tensor)) for tensor in model.tensors if tensor.variable}
+    by_name: dict[str, Variable] = {}
+    for name, operator in _accesses(model):
+        if name is None:
+            by_name.update(
+                (key, Variable(key, start)) for key, start in _initial_values(operator.subgraphs[0])
+            )
+            continue
+        value = operator.output if operator.name == "READ_VARIABLE" else operator.inputs[1]
+        if name not in by_name:
+            if operator.name == "READ_VARIABLE":
+                raise UnsupportedModel(f"the variable {name!r} is read before anything assigns it")
+            by_name[name] = Variable(name, _reset(value))
+        held = by_name[name].initial
+        if (held.shape, held.dtype.name) != (value.shape, value.dtype):
+            raise UnsupportedModel(f"the variable {name!r} changes its shape or type")
+        found[operator.inputs[0]] = by_name[name]
+    return found
+
+
+def _reset(tensor: Tensor) -> Array:
+    """Only int8 starts at its zero point."""
+    if tensor.dtype not in NUMERIC_TYPES:
+        raise UnsupportedModel(f"the variable {tensor.name!r} holds {tensor.dtype}, not numbers")
+    return np.full(tensor.shape, tensor.zero_point if tensor.dtype == "int8" else 0, tensor.dtype)
+
+
+def _accesses(model: Model) -> Iterator[tuple[str | None, Operator]]:
+    """Each read and assignment with its variable's name, and each CALL_ONCE with None."""
+    for number, operator in enumerate(model.operators):
+        if operator.name == "CALL_ONCE":
+            if any(earlier.name.endswith("_VARIABLE") for earlier in model.operators[:number]):
+                raise UnsupportedModel("CALL_ONCE comes after a variable is used")
+            yield None, operator
+        elif operator.name in ("READ_VARIABLE", "ASSIGN_VARIABLE"):
+            handle = model.producers.get(operator.inputs[0])
+            if handle is None or handle.name != "VAR_HANDLE":
+                raise UnsupportedModel(f"{operator.name} has a handle that no VAR_HANDLE gives")
+            yield "/".join(filter(None, map(handle.options.get, ("container", "shared_name")))), operator
+
+
+def _initial_values(body: Model) -> Iterator[tuple[str, Array]]:
+    for name, operator in _accesses(body):
+        value = operator.inputs[1].data if operator.name == "ASSIGN_VARIABLE" else None
+        if name is None or value is None:
+            raise UnsupportedModel("CALL_ONCE starts a variable with something other than a constant")
+        yield name, value
