@@ -14,7 +14,7 @@ from npu_conformance.core.case import Case
 from npu_conformance.core.errors import BadInput, did_you_mean
 from npu_conformance.core.execution import CaseFailed, Execution, cycle_count, metric_values
 from npu_conformance.core.files import check_format, find_file, read_bytes, read_json_object
-from npu_conformance.core.folder import FORMAT, RESULT, read_tensor, tensor_path
+from npu_conformance.core.folder import FORMAT, RESULT, SEQUENCE_FORMAT, read_tensor, tensor_path
 from npu_conformance.core.metrics import Metrics
 from npu_conformance.core.records import Table
 from npu_conformance.core.verdict import Outcome
@@ -89,7 +89,8 @@ def _parse_result(path: Path, case: Case, digest_required: bool) -> Execution:
         # Keys of the vendor's own are welcome, but a misspelt `cpu_operators` would hide a fallback.
         if key not in _RESULT_KEYS and _claims(key, value) and (hint := _meant(key, result)):
             raise BadInput(f"{path}: unknown key {key!r}{hint}")
-    check_format(result, FORMAT, path)
+    # A script may copy the format from case.json.
+    check_format(result, SEQUENCE_FORMAT, path, oldest=FORMAT)
     digest = result.get("digest")
     if digest is None and digest_required:
         raise BadInput(f"{path}: it has no digest; copy the one in case.json")

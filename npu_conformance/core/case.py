@@ -10,7 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from reference_compiler.tflite.earlier_bytes import earlier_bytes
-from reference_compiler.tflite.model import Array, Model
+from reference_compiler.tflite.model import Array, InvalidModel, Model
+from reference_compiler.tflite.reader import read_model
+from reference_compiler.tflite.state import has_state
 
 Run = tuple[Array, ...]
 """The inputs, or the outputs, of one inference, in the model's order."""
@@ -23,7 +25,8 @@ class Case:
     Attributes:
         id: The case's name.
         model: The bytes of a `.tflite` file.
-        runs: For each inference, a tuple of its input arrays in the model's order.
+        runs: For each inference, a tuple of its input arrays in the model's order. If the model has
+            state, they are a sequence: each starts with the state that the one before left.
     """
 
     id: str
@@ -33,10 +36,24 @@ class Case:
     """What a reader of the verdict should know, such as metadata mended in memory."""
     may_saturate: bool = False
     """A constant or mostly clamped output is the point of this case, not a defect of it."""
+    afresh: bool = False
+    """Each run starts from the initial state, as in a case folder that does not say `sequence`."""
+
+    @cached_property
+    def stateful(self) -> bool:
+        try:
+            return has_state(read_model(self.model))
+        except InvalidModel:
+            return False
+
+    @property
+    def sequence(self) -> bool:
+        """Whether state carries from each run to the next, so that their order matters."""
+        return self.stateful and not self.afresh
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of the model's bytes and then each input's, run by run."""
+        """SHA-256 of the model's bytes and then each input's, run by run, and last a mark for a sequence."""
         return self._digest(self.model)
 
     def earlier_digests(self, model: Model) -> tuple[str, ...]:
@@ -48,6 +65,8 @@ class Case:
         for run in self.runs:
             for tensor in run:
                 digest.update(np.ascontiguousarray(tensor).tobytes())
+        if len(self.runs) > 1 and self.sequence:
+            digest.update(b"sequence")
         return digest.hexdigest()
 
 

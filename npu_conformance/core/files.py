@@ -46,12 +46,14 @@ def read_json_object(path: Path) -> dict[str, Any]:
     return record
 
 
-def check_format(record: Mapping[str, Any], supported: int, source: Path | str) -> None:
+def check_format(
+    record: Mapping[str, Any], supported: int, source: Path | str, oldest: int | None = None
+) -> None:
     """A file that does not give its format is taken to have this one."""
     version = next((value for key, value in record.items() if key.casefold() == "format"), supported)
     if type(version) not in (int, float):
         raise BadInput(f"{source}: 'format' must be a number, not {version!r}")
-    if version != supported:
+    if version not in range(oldest or supported, supported + 1):
         advice = "; upgrade npu-conformance" if version > supported else ""
         raise BadInput(
             f"{source}: format {version} is unknown; this version reads format {supported}{advice}"

@@ -9,6 +9,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from reference_compiler.tflite.model import Array, InvalidModel, Model, Tensor
 from reference_compiler.tflite.reader import read_model
 
 FORMAT = 1
+SEQUENCE_FORMAT = 2
+"""Only for a sequence, so that a reader that would start each run afresh refuses it, and no other folder."""
 MANIFEST = "case.json"
 MODEL = "model.tflite"
 RESULT = "result.json"
@@ -83,6 +86,8 @@ def write_job(folder: Path, case: Case, model: Model, more: Mapping[str, Any]) -
     manifest = {"format": FORMAT, "id": case.id, "digest": case.digest, "runs": len(case.runs), **more}
     manifest["inputs"] = [_describe(tensor) for tensor in model.inputs]
     manifest["outputs"] = [_describe(tensor) for tensor in model.outputs]
+    if case.sequence:
+        manifest |= {"format": SEQUENCE_FORMAT, "sequence": True}
     if case.may_saturate:
         manifest["may_saturate"] = True
     folder.mkdir()
@@ -94,13 +99,15 @@ def write_job(folder: Path, case: Case, model: Model, more: Mapping[str, Any]) -
 def read_manifest(folder: Path) -> dict[str, Any]:
     path = find_file(folder, MANIFEST)
     manifest = read_json_object(path)
-    check_format(manifest, FORMAT, path)
+    check_format(manifest, SEQUENCE_FORMAT, path, oldest=FORMAT)
     if missing := [key for key in ("format", "id", "digest", "runs") if key not in manifest]:
         raise BadInput(f"{path}: it has no {missing[0]!r}")
     if not isinstance(manifest["id"], str) or not manifest["id"] or not manifest["id"].isprintable():
         raise BadInput(f"{path}: 'id' must be one line of text")
     if type(manifest["runs"]) is not int or manifest["runs"] < 1:
         raise BadInput(f"{path}: 'runs' must be a whole number, at least 1")
+    if type(manifest.get("sequence", False)) is not bool:
+        raise BadInput(f"{path}: 'sequence' must be true or false")
     return manifest
 
 
@@ -120,8 +127,12 @@ def read_case_folder(folder: Path, oracle: str | None = None) -> Case:
     if oracle and written_under and written_under != oracle:
         notes.append(f"the folder was written under the oracle {written_under}, and is judged by {oracle}")
     case = Case(manifest["id"], data, runs, tuple(notes), may_saturate=manifest.get("may_saturate") is True)
+    if case.stateful and not manifest.get("sequence"):
+        note = f"the model has state, but each run starts afresh, since {MANIFEST} does not say sequence"
+        case = replace(case, afresh=True, notes=(*case.notes, note))
     if case.digest != str(manifest["digest"]).lower():
-        raise BadInput(f"{folder}: {MODEL} or an input has changed: the digest in {MANIFEST} does not match")
+        what = f"{MODEL}, an input or 'sequence'" if case.stateful else f"{MODEL} or an input"
+        raise BadInput(f"{folder}: {what} has changed: the digest in {MANIFEST} does not match")
     if "expected_digest" in manifest and tensor_path(folder, 0, "expected", 0).exists():
         expected = _read_runs(folder, "expected", model.outputs, manifest["runs"])
         if _digest(expected) != manifest["expected_digest"]:

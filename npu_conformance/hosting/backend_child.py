@@ -31,7 +31,7 @@ from npu_conformance.core.execution import (
 from npu_conformance.core.files import plain_json
 from npu_conformance.core.protocol import BackendUnavailable, Compiled, RunResult, Unsupported
 from npu_conformance.core.verdict import Outcome
-from npu_conformance.hosting.inferences import infer_runs, join_rounds
+from npu_conformance.hosting.inferences import Infer, infer_runs, join_rounds
 from npu_conformance.hosting.vendor_code import (
     describe_exception,
     foreign_traceback,
@@ -149,8 +149,17 @@ class BackendHost:
             return Execution(cpu_operators=left, compile_seconds=compile_seconds)
         for name in left:
             self._note("cpu_operator", name)
-        self._enter("run")
-        execution = infer_runs(partial(self._infer, compiled), case.runs, repeats)
+        unused = [compiled]
+        del compiled  # A device may have room for only one model.
+
+        def start() -> Infer:
+            if not unused:
+                self._enter("compile")
+                unused.append(self._backend.compile(case.model))
+            self._enter("run")
+            return partial(self._infer, unused.pop())
+
+        execution = infer_runs(start, case, repeats)
         on_cpu = all_on_cpu(left, execution.cpu_operators)
         execution = replace(execution, cpu_operators=on_cpu, compile_seconds=compile_seconds)
         return with_compilers_metrics(execution, metrics)

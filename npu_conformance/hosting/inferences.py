@@ -6,18 +6,27 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import median_low
 
-from npu_conformance.core.case import Run
+from npu_conformance.core.case import Case, Run
 from npu_conformance.core.execution import REFUSED_LATER, Execution, all_on_cpu
 from npu_conformance.core.metrics import CYCLES, cost_fields
 from npu_conformance.core.verdict import Outcome
 
+Infer = Callable[[Run], Execution]
 
-def infer_runs(infer: Callable[[Run], Execution], runs: Sequence[Run], repeats: int) -> Execution:
+
+def infer_runs(start: Callable[[], Infer], case: Case, repeats: int) -> Execution:
     """Each of a case's costs is that of its worst run, and a run's is the median of `repeats` inferences.
 
-    A board's time is dear, so a run is repeated only while it could be the worst in some cost.
+    A board's time is dear, so a run is repeated only while it could be the worst in some cost. A
+    sequence can only be repeated whole. Each call of `start` gives the model in its initial state.
     """
-    samples = [[infer(run)] for run in runs]
+    runs = case.runs
+    infer: Infer = (lambda run: start()(run)) if case.stateful else start()
+    if case.sequence:
+        passes = [list(map(start(), runs)) for _ in range(repeats)]
+        samples = [list(each) for each in zip(*passes, strict=True)]
+    else:
+        samples = [[infer(run)] for run in runs]
 
     def worst(name: str) -> int:
         return max(range(len(runs)), key=lambda i: (_medians(samples[i]).get(name, 0), len(samples[i])))

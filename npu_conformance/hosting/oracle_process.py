@@ -82,18 +82,20 @@ class IsolatedOracle:
         """The one to compile for, and to diagnose with."""
         return self.fit.nearest
 
-    def outputs(self, model: bytes, runs: Sequence[Run]) -> tuple[Run, ...]:
+    def outputs(self, model: bytes, runs: Sequence[Run], afresh: bool = False) -> tuple[Run, ...]:
         _ = self.fit  # No expected value comes from a runtime that has not been probed.
         try:
-            return tuple(self._ask("run", model, runs))
+            return tuple(self._ask("run", model, runs, afresh))
         except _OracleDeath:
             if cause := explain_abort(read_model(model)):
                 raise OracleFailure(str(defect_of(self.name, cause))) from None
             raise
 
-    def activations(self, model: Model, runs: Sequence[Run], data: bytes | None = None) -> Activations:
+    def activations(
+        self, model: Model, runs: Sequence[Run], data: bytes | None = None, afresh: bool = False
+    ) -> Activations:
         """`data` is the file that `model` was read from; without it, every operator must be described."""
-        computed = self._ask("activations", data or write_model(model), runs)
+        computed = self._ask("activations", data or write_model(model), runs, afresh)
         return tuple(activations_by_tensor(model, *run) for run in zip(runs, computed, strict=True))
 
     def close(self) -> None:

@@ -77,7 +77,7 @@ def _layers(trial: Trial, preparer: Preparer, selected: Collection[str]) -> list
     layers: list[Trial] = []
     if model and len(model.operators) > 1:
         with suppress(OracleFailure):
-            activations = preparer.oracle.activations(model, case.runs, case.model)
+            activations = preparer.oracle.activations(model, case.runs, case.model, case.afresh)
             for index in range(len(model.operators)):
                 if layer_id(case.id, model, index) not in selected:
                     with suppress(Unsupported):

@@ -39,4 +39,10 @@ def _why_no_values(tensor: Tensor, model: Model) -> str | None:
 def layer_case(case: Case, model: Model, index: int, activations: Activations) -> Case:
     layer = layer_model(model, index)
     runs = tuple(tuple(values[tensor] for tensor in layer.inputs) for values in activations)
-    return Case(layer_id(case.id, model, index), write_model(layer), runs, may_saturate=case.may_saturate)
+    return Case(
+        layer_id(case.id, model, index),
+        write_model(layer),
+        runs,
+        may_saturate=case.may_saturate,
+        afresh=case.afresh,
+    )

@@ -102,7 +102,7 @@ class Preparer:
                 return stop(Outcome.UNSUPPORTED, "supports", reason)
             if reason := float_arithmetic(model):
                 return stop(Outcome.UNSUPPORTED, "build", reason)
-            expected = self.oracle.outputs(case.model, case.runs)
+            expected = self.oracle.outputs(case.model, case.runs, case.afresh)
             macs = model_macs(model)
         except OracleBreakdown as error:
             return stop(Outcome.ERROR, "oracle", error)

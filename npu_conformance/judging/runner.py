@@ -176,7 +176,7 @@ class Runner:
         if len(model.operators) < 2:
             return None
         case = trial.case
-        activations = cache(lambda: self.oracle.activations(model, case.runs, case.model))
+        activations = cache(lambda: self.oracle.activations(model, case.runs, case.model, case.afresh))
         for index, operator in enumerate(model.operators):
             layer = f"{operator.name} (operator {index})"
             try:
