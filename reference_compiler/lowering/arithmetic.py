@@ -62,7 +62,9 @@ def reciprocal_fraction(x: Value) -> Value:
     """The fraction of `gemmlowp.reciprocal`."""
     normalised = x << (32 - x.bit_length())
     half_denominator = (normalised - 1).apply(Simd.ROUND_DIVIDE, 2)
-    estimate = half_denominator.multiply_high(gemmlowp.NEWTON_SLOPE) + gemmlowp.NEWTON_START
+    estimate = half_denominator.multiply_high(
+        gemmlowp.constant(gemmlowp.NEWTON_SLOPE, 2)
+    ) + gemmlowp.constant(gemmlowp.NEWTON_START, 2)
     for _ in range(gemmlowp.NEWTON_STEPS):
         error = gemmlowp.constant(1, 2) - half_denominator.multiply_high(estimate)
         estimate = estimate + _saturating_shift(estimate.multiply_high(error), 2)

@@ -34,6 +34,8 @@ class Dialect:
     """With no bias, int16 FULLY_CONNECTED and TRANSPOSE_CONV accumulate in 32 bits, not 64."""
     narrow_transpose_conv: bool = True
     """int16 TRANSPOSE_CONV accumulates in 32 bits when its `quantized_bias_type` asks for that."""
+    composed_lstm: bool = False
+    """LSTM is made of the int16 kernels of FULLY_CONNECTED, LOGISTIC, TANH and MUL, not of gemmlowp's."""
 
 
 _LITERT = Dialect("litert")
@@ -55,6 +57,7 @@ _TFLITE_MICRO = Dialect(
     float32_softmax_tables=True,
     power_of_two_add=False,
     narrow_transpose_conv=False,
+    composed_lstm=True,
 )
 
 DIALECTS: Mapping[str, Dialect] = {

@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from reference_compiler.mlir.importer.graph import TosaGraph, held_as, offset_of
-from reference_compiler.numerics.gemmlowp import NEWTON_SLOPE, NEWTON_START, NEWTON_STEPS
+from reference_compiler.numerics.gemmlowp import NEWTON_SLOPE, NEWTON_START, NEWTON_STEPS, constant
 from reference_compiler.numerics.tables import all_codes, interpolate
 from reference_compiler.tflite.kernels.softmax import (
     SUM_INTEGER_BITS,
@@ -65,7 +65,9 @@ def _narrow(graph: TosaGraph, rule: Softmax8, below: SSAValue, output: Tensor) -
 def _half_over(graph: TosaGraph, divisor: SSAValue) -> SSAValue:
     """0.5 / divisor in Q0, for a divisor in [0.5, 1), by Newton's method in Q2."""
     calculate = graph.elementwise
-    estimate = calculate("add", calculate("mul", divisor, NEWTON_SLOPE, shift=31), NEWTON_START)
+    estimate = calculate(
+        "add", calculate("mul", divisor, constant(NEWTON_SLOPE, 2), shift=31), constant(NEWTON_START, 2)
+    )
     for _ in range(NEWTON_STEPS):
         error = calculate("sub", 1 << 29, calculate("mul", divisor, estimate, shift=31))
         step = calculate("mul", calculate("mul", estimate, error, shift=31), 4)
