@@ -27,7 +27,8 @@ from reference_compiler.tflite.schema import OPERATORS
 _WIDEST_GRAPH_BOUND = 4
 """Times the rounding limit. A wider one would let a bug between operators pass in every model."""
 _BLANKETS = (
-    *(Condition.of(dtype=name) for name in ("uint8", "int16", "int8")),
+    *(Condition.of(dtype=name) for name in ("uint8", "int16", "int8", "int32", "bool")),
+    Condition.of(weight_bits=4),
     Condition.of(rank=">4"),
     Condition.of(batch=">1"),
 )

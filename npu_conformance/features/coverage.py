@@ -17,13 +17,22 @@ from reference_compiler.tflite.operators import DESCRIPTIONS
 
 _SLIDING = ("CONV_2D", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D")
 _WITH_AXES = tuple(name for name in DESCRIPTIONS if name != "PACK")
-_COMPUTING = ("convolution", "matmul", "pooling", "reduction", "binary", "activation", "softmax", "resize")
+_ARITHMETIC = ("convolution", "matmul", "pooling", "binary", "activation", "softmax", "resize", "recurrent")
+_COMPUTING = (*_ARITHMETIC, "reduction")
+_WITH_INT32 = tuple(name for name, each in DESCRIPTIONS.items() if "int32" in each.plain_types)
+_GIVING_BOOLEANS = tuple(name for name, each in DESCRIPTIONS.items() if each.family == "comparison")
 IMPOSSIBLE = (
     Condition.of(operator="CONV_2D", bias_origin="none"),
     Condition.of(operator=("ARG_MAX", "DEQUANTIZE"), before=_COMPUTING),
     Condition.of(dtype="uint8", per_channel=True),
+    Condition.of(dtype="uint8", weight_bits=4),
+    Condition.of(weight_bits=4, weights_origin=("input", "computed", "view")),
     Condition.of(dtype=("int8", "uint8"), bias_dtype="int64"),
-    Condition.of(dtype="int16", zero_point=("offset", "end")),
+    Condition.of(dtype=("int16", "bool"), zero_point=("offset", "end")),
+    Condition.of(operator=_WITH_INT32, dtype="int32", zero_point=("offset", "end")),
+    Condition.of(operator=_WITH_INT32, dtype="int32", output_zero_point=("offset", "end")),
+    Condition.of(operator=_GIVING_BOOLEANS, before=_ARITHMETIC),
+    Condition.of(dtype="bool", after=_ARITHMETIC),
     Condition.of(align_corners=True, half_pixel_centers=True),
     Condition.of(operator=_SLIDING, padding="valid", kernel_against_input="larger"),
     Condition.of(operator=_WITH_AXES, rank="<4", along_batch=True),

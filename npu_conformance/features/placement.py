@@ -12,6 +12,7 @@ from reference_compiler.tflite.operators import DESCRIPTIONS, Role, Trait, geome
 AXES = ("batch", "height", "width", "channels")
 """Counted from the last, whatever the rank. All before the height are the batch."""
 
+_REPEATING = ("FILL", "BROADCAST_TO")
 _MOVEMENTS = ("join", "cut", "pad", "permute")
 KINDS = (
     *dict.fromkeys(each.family for each in DESCRIPTIONS.values() if each.family != "movement"),
@@ -47,15 +48,34 @@ class Placement:
     """Of an operator that has a description."""
 
     def __init__(self, model: Model, operator: Operator) -> None:
-        self.model, self.operator, self.output = model, operator, operator.output
+        self.model, self.operator = model, operator
         self.description = DESCRIPTIONS[operator.name]
-        roles = [(operand.role, tensor) for operand, tensor in operands(operator)]
-        self.data = [tensor for role, tensor in roles if role is Role.DATA]
-        self.source = self.data[0]
-        self.weights = next((tensor for role, tensor in roles if role is Role.WEIGHTS), None)
-        self.bias = next((tensor for role, tensor in roles if role is Role.BIAS), None)
+        self.operands = operands(operator)
+        self.data = [tensor for operand, tensor in self.operands if operand.role is Role.DATA]
+        self.weights, self.bias = self.first(Role.WEIGHTS), self.first(Role.BIAS)
+
+    def first(self, role: Role) -> Tensor | None:
+        return next((tensor for operand, tensor in self.operands if operand.role is role), None)
+
+    def given(self, role: Role) -> Tensor:
+        """The first operand of a role that this operator cannot leave out."""
+        return next(tensor for operand, tensor in self.operands if operand.role is role)
+
+    @cached_property
+    def source(self) -> Tensor:
+        """The first data operand, or what READ_VARIABLE reads."""
+        return self.data[0] if self.data else self.operator.output
+
+    @cached_property
+    def output(self) -> Tensor:
+        """The first result, or what ASSIGN_VARIABLE assigns."""
+        return self.operator.output if self.operator.outputs else self.data[0]
+
+    @cached_property
+    def shape(self) -> Shape:
         # A broadcast operand says nothing of the size of the work.
-        self.shape = self.output.shape if Trait.BROADCASTS in self.description.traits else self.source.shape
+        repeats = Trait.BROADCASTS in self.description.traits or self.operator.name in _REPEATING
+        return self.output.shape if repeats else self.source.shape
 
     def length(self, axis: str) -> int:
         return (1, 1, 1, 1, *self.shape)[AXES.index(axis) - 4]
@@ -86,12 +106,12 @@ class Placement:
         operator, rank = self.operator, len(self.shape)
         takes = self.description.takes
         indices: Sequence[int]
-        if Trait.BROADCASTS in self.description.traits:
+        if Trait.BROADCASTS in self.description.traits or operator.name in _REPEATING:
             indices = [axis for tensor in self.data for axis in _differing(tensor.shape, self.shape)]
         elif takes("axes"):
             indices = geometry.axes(operator)
         elif takes("axis"):
-            indices, rank = [geometry.axis(operator)], max(rank, len(self.output.shape))
+            indices, rank = [geometry.axis(operator)], rank + (operator.name == "PACK")
         elif takes("permutation"):
             indices = [axis for axis, source in enumerate(geometry.permutation(operator)) if axis != source]
         elif takes("begin"):
@@ -114,6 +134,8 @@ class Placement:
             step *= max(self.weights.quantization.scales) if self.weights.quantization else 0
         elif self.operator.name in ("MUL", "BATCH_MATMUL"):
             step = self.source.scale * self.data[1].scale
+        elif self.operator.name == "DIV" and step:
+            step = self.source.scale / self.data[1].scale
         return step / self.output.scale if step and self.output.scale else 1
 
     def origin(self, tensor: Tensor | None) -> str:
@@ -122,6 +144,12 @@ class Placement:
         if (producer := self.model.producers.get(tensor)) is None:
             return "input" if tensor.data is None else "constant"
         return {"reshape": "view", "cut": "cut"}.get(kind(producer), "computed")
+
+    @property
+    def shape_origin(self) -> str:
+        """A shape that the options give is a constant too."""
+        given = [tensor for operand, tensor in self.operands if operand.implied and tensor.data is None]
+        return "constant" if not given else "computed" if given[0] in self.model.producers else "input"
 
     @property
     def shared(self) -> str:

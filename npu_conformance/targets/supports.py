@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,12 +10,13 @@ from npu_conformance.features.conditions import Condition
 from npu_conformance.features.profiles import profile_of
 from npu_conformance.targets.specification import breach_of_specification
 from reference_compiler.tflite.model import Model, Operator, Tensor
-from reference_compiler.tflite.operators import DESCRIPTIONS, Trait
+from reference_compiler.tflite.operators import DESCRIPTIONS, Role, Trait, operands
 from reference_compiler.tflite.operators.geometry import window
+from reference_compiler.tflite.state import has_state
 
 Pair = tuple[int, int]
 
-_TYPES = ("int8", "int16", "uint8", "float32")
+_TYPES = ("int8", "int16", "uint8", "float32", "int32", "bool")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Supports:
     """Whether models that break TFLite's quantisation specification are run."""
     exclude: tuple[Condition, ...] = ()
     """No operator of a model may meet one of these."""
+    state: bool = True
+    """Whether models that keep something from one inference to the next are run."""
 
     @property
     def promises(self) -> bool:
@@ -55,6 +58,10 @@ class Supports:
         found = [Condition.of(operator=others)] if others else []
         if self.dtypes is not None and "float32" not in self.dtypes:
             found.append(Condition.of(operator="DEQUANTIZE"))
+        if self.dtypes is not None and "bool" not in self.dtypes:
+            found.append(Condition.of(operator=_of_family("comparison", "logic")))
+        if not self.state:
+            found.append(Condition.of(operator=_of_family("recurrent", "variable")))
         if self.max_batch:
             found.append(Condition.of(batch=f">{self.max_batch}"))
         found += _beyond(Limits(rank=self.max_rank, dtypes=self.dtypes))
@@ -69,6 +76,8 @@ class Supports:
     def _objections(self, model: Model) -> Iterator[str]:
         if not self.outside_specification and (breach := breach_of_specification(model)):
             yield f"outside TFLite's quantisation specification: {breach}"
+        if not self.state and has_state(model):
+            yield "the model has state, and the target keeps none"
         for operator in model.operators:
             if self.operators is not None and operator.name not in self.operators:
                 yield f"{operator.name} is not among the target's operators"
@@ -87,7 +96,13 @@ class Supports:
             yield from (f"the target excludes {each}" for each in self.exclude if each.holds(profile))
 
 
+def _of_family(*families: str) -> tuple[str, ...]:
+    return tuple(name for name, each in DESCRIPTIONS.items() if each.family in families)
+
+
 def _beyond(limits: Limits, **where: str) -> Iterator[Condition]:
+    if limits.dtypes is not None and "int4" not in limits.dtypes:
+        yield Condition.of(**where, weight_bits=4)
     if limits.dtypes is not None and (others := tuple(t for t in _TYPES if t not in limits.dtypes)):
         yield from (Condition.of(**where, **{name: others}) for name in ("dtype", "output_dtype"))
     if limits.rank is not None:
@@ -97,10 +112,29 @@ def _beyond(limits: Limits, **where: str) -> Iterator[Condition]:
             yield Condition.of(**where, **{f"{name}_{side}": f">{limit}"})
 
 
-def activation_types(operators: Iterable[Operator]) -> tuple[str, ...]:
-    """The types of the values that flow through these operators. Indices and shapes do not count."""
-    tensors = _activations(operators)
-    return tuple(sorted({t.dtype for t in tensors if t.quantization or t.dtype not in ("int32", "int64")}))
+def activation_types(operators: Sequence[Operator]) -> tuple[str, ...]:
+    """The types of the values that flow through these operators. Indices, shapes and state do not count."""
+    positions = _positions(operators)
+    return tuple(sorted({tensor.dtype for tensor in _activations(operators) if tensor not in positions}))
+
+
+def _positions(operators: Sequence[Operator]) -> set[Tensor]:
+    """The plain integers that steer an operator, or that only say where or how large something is."""
+    found: set[Tensor] = set()
+    for operator in operators:
+        known = operator.name in DESCRIPTIONS
+        named = operands(operator)
+        data = [tensor for each, tensor in named if each.role is Role.DATA and tensor.data is None]
+        if not known or operator.name == "ARG_MAX" or (data and found.issuperset(data)):
+            found.update(filter(_is_plain_integer, operator.outputs))
+        found.update(
+            t for each, t in named if _is_plain_integer(t) and (each.role is not Role.DATA or not known)
+        )
+    return found
+
+
+def _is_plain_integer(tensor: Tensor) -> bool:
+    return tensor.dtype in ("int32", "int64") and not tensor.quantization
 
 
 def has_window(name: str) -> bool:
@@ -108,7 +142,8 @@ def has_window(name: str) -> bool:
 
 
 def _activations(operators: Iterable[Operator]) -> list[Tensor]:
-    return [t for operator in operators for t in operator.inputs + operator.outputs if t.data is None]
+    tensors = (tensor for operator in operators for tensor in operator.inputs + operator.outputs)
+    return [t for t in tensors if t.data is None and not t.variable and t.dtype != "resource"]
 
 
 def _batch(model: Model) -> int:
@@ -117,8 +152,9 @@ def _batch(model: Model) -> int:
     return max((tensor.shape[0] for tensor in (*model.inputs, *images) if len(tensor.shape) > 1), default=1)
 
 
-def _tensor_objections(operators: Iterable[Operator], limits: Limits) -> Iterator[str]:
-    for dtype in activation_types(operators):
+def _tensor_objections(operators: Sequence[Operator], limits: Limits) -> Iterator[str]:
+    packed = any(tensor.packed for operator in operators for tensor in operator.inputs)
+    for dtype in (*activation_types(operators), *["int4"] * packed):
         if limits.dtypes is not None and dtype not in limits.dtypes:
             yield f"{dtype} is not among the target's types"
     rank = max((len(tensor.shape) for tensor in _activations(operators)), default=0)

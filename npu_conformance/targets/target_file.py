@@ -42,7 +42,7 @@ _ADAPTER_OPTIONS = (
     "library",
     "dir",
 )
-_Types = frozenset[Annotated[str, OneOf(NUMERIC_TYPES)]]
+_Types = frozenset[Annotated[str, OneOf((*NUMERIC_TYPES, "int4"))]]
 _Operators = frozenset[Annotated[str, OneOf(OPERATORS)]]
 
 
@@ -179,6 +179,7 @@ def _supports(table: Table) -> Supports | None:
             "check",
             "outside_specification",
             "exclude",
+            "state",
             *OPERATORS,
         ]
     )
@@ -192,6 +193,7 @@ def _supports(table: Table) -> Supports | None:
         max_rank=table.get("max_rank", int),
         limits={name: _limits(name, table.table(name)) for name in table.values if name in OPERATORS},
         check=check,
+        state=table.get("state", bool, True),
         exclude=read_conditions(table, "exclude", None),
         outside_specification=table.get("outside_specification", bool, True),
     )

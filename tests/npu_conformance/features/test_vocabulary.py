@@ -13,7 +13,10 @@ from npu_conformance.features.placement import KINDS
 from npu_conformance.features.profiles import line_of, lines_of, profile_of, read_line
 from npu_conformance.features.terms import Term
 from npu_conformance.features.vocabulary import vocabulary
+from reference_compiler.tflite.operators import DESCRIPTIONS
+from reference_compiler.tflite.operators.stateful import LSTM
 from reference_compiler.tflite.reader import load_model, read_model
+from tests.reference_compiler.tflite.samples import sample
 
 
 def condition(text):
@@ -58,6 +61,34 @@ def test_every_value_survives_its_line_and_has_a_class_that_is_counted():
             assert classless <= {"dtype", "bias_dtype"}, profile
             coverage.add(marks_of(profile))
             assert coverage.gain([marks_of(profile)]) == 0
+
+
+@pytest.mark.parametrize("name", DESCRIPTIONS)
+def test_every_described_operator_has_a_class_for_each_feature(name):
+    description = DESCRIPTIONS[name]
+    for dtype in (*description.dtypes, *description.plain_types) or ("int8",):
+        model = sample(name, dtype)
+        profile = next(profile_of(model, each) for each in model.operators if each.name == name)
+        assert read_line(line_of(profile)) == profile
+        assert marks_of(profile).bits.bit_count() == len(vocabulary(name)) > 0, profile
+        assert [str(each) for each in IMPOSSIBLE if each.holds(profile)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        (LSTM, {"sequences": 2, "steps": 4, "time_major": False, "clips_cell": True, "filters": 3}),
+        ("SVDF", {"rank": 2, "svdf_rank": 2, "memory": 4, "state_dtype": "int16", "kind": "recurrent"}),
+        ("GATHER", {"indices_origin": "constant", "indices_rank": 2, "along_width": True}),
+        ("SELECT_V2", {"dtype": "int8", "condition_origin": "input", "broadcasts_condition": True}),
+        ("BROADCAST_TO", {"batch": 3, "along_batch": True, "along_width": False, "shape_origin": "constant"}),
+        ("SPACE_TO_BATCH_ND", {"block_h": 2, "block_w": 3}),
+    ],
+)
+def test_features_of_state_indices_and_conditions(name, expected):
+    model = sample(name)
+    profile = profile_of(model, model.operators[0])
+    assert {key: profile[key] for key in expected} == expected
 
 
 def test_any_public_model_has_features(models):
