@@ -8,6 +8,7 @@ from typing import Any
 
 from npu_conformance.authoring.builder import Graph
 from npu_conformance.authoring.liveliness import dullness
+from npu_conformance.authoring.sequences import runs_needed
 from npu_conformance.core.case import Case
 from reference_compiler.tflite.model import Tensor
 
@@ -29,6 +30,9 @@ def lively_case(case_id: str, draw: Draw, *, dtype: str, runs: int, may_saturate
             runs = _MOST_RUNS
             continue
         model = graph.model(*outputs)
+        if runs < runs_needed(model):
+            runs = runs_needed(model)
+            continue
         worst = 0 if may_saturate else max(dullness(model, output, graph.codes(output)) for output in outputs)
         tried.append((worst, graph, outputs))
         if worst <= _MARGIN:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from npu_conformance.authoring.layers.activations import Activations
-from npu_conformance.authoring.layers.elementwise import Elementwise
-from npu_conformance.authoring.layers.movement import Movement
+from npu_conformance.authoring.layers.indexing import Indexing
+from npu_conformance.authoring.layers.logic import Logic
+from npu_conformance.authoring.layers.recurrent import Recurrent
 from npu_conformance.authoring.layers.reductions import Reductions
-from npu_conformance.authoring.layers.weighted import Weighted
+from npu_conformance.authoring.layers.state import Variables
+from npu_conformance.authoring.sequences import runs_needed
 from npu_conformance.core.case import Case
 from reference_compiler.tflite.model import Model, Operator, Tensor
 from reference_compiler.tflite.writer import write_model
 
 
-class Graph(Weighted, Reductions, Elementwise, Activations, Movement):
+class Graph(Recurrent, Reductions, Logic, Activations, Indexing, Variables):
     """Builds a quantised TFLite model and its inputs, one operator at a time.
 
     Start from `input` and `constant`. Each operator method takes tensors of this graph, adds the operator
@@ -27,8 +29,10 @@ class Graph(Weighted, Reductions, Elementwise, Activations, Movement):
 
     Args:
         seed: The same seed gives the same model and inputs on every machine.
-        dtype: The default type of inputs and constants: "int8", "int16" or "uint8".
-        runs: How many sets of inputs to draw.
+        dtype: The default type of inputs and constants: "int8", "int16", "uint8", "bool", or "integer" for
+            int32 without a scale.
+        runs: How many sets of inputs to draw. In a graph with state they are a sequence, which must be long
+            enough for the oldest state to reach the output. `@case` sees to that.
 
     Raises:
         ValueError: From any method, for arguments that do not fit, or that would make TFLite's kernel
@@ -44,13 +48,17 @@ class Graph(Weighted, Reductions, Elementwise, Activations, Movement):
                 raise ValueError(
                     f"an output must be a tensor of this graph and no constant, unlike {output!r}"
                 )
-        needed = set(outputs)
+        needed, known = set(outputs), 0
         kept: list[Operator] = []
-        for operator in reversed(self._operators):
-            if not needed.isdisjoint(operator.outputs):
-                kept.append(operator)
-                needed.update(operator.inputs)
-        return Model(tuple(reversed(kept)), tuple(x for x in self._inputs if x in needed), outputs)
+        # An assignment is needed once its variable is, which an operator before it may be the first to show.
+        while known < len(needed):
+            kept, known = [], len(needed)
+            for operator in reversed(self._operators):
+                if not needed.isdisjoint(operator.outputs or operator.inputs[:1]):
+                    kept.insert(0, operator)
+                    needed.update(operator.inputs)
+        operators = (*self._initialiser(kept), *kept)
+        return Model(operators, tuple(x for x in self._inputs if x in needed), outputs)
 
     def case(self, *outputs: Tensor, id: str = "graph") -> Case:
         """Finishes the graph. Operators and inputs that no output depends on are left out.
@@ -64,6 +72,8 @@ class Graph(Weighted, Reductions, Elementwise, Activations, Movement):
             A `Case`, which `npu.check` takes.
         """
         model = self.model(*outputs)
+        if self.runs < (needed := runs_needed(model)):
+            raise ValueError(f"{self.runs} runs are too few for this graph's state: use Graph(runs={needed})")
         inputs = [self.codes(tensor).astype(tensor.dtype) for tensor in model.inputs]
         runs = tuple(tuple(np.array(codes[run], order="C") for codes in inputs) for run in range(self.runs))
         return Case(id, write_model(model), runs)

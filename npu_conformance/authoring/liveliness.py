@@ -26,7 +26,8 @@ def dullness(model: Model, output: Tensor, values: Array) -> float:
         shares.append(_share_outside(values, lowest, highest) / _SATURATED)
         producer = model.producers.get(output)
         name = producer.options.get("fused_activation_function", producer.name) if producer else ""
-        if name in ACTIVATION_BOUNDS:
+        # SVDF states a RELU that it does not apply.
+        if name in ACTIVATION_BOUNDS and producer and producer.name != "SVDF":
             lowest, highest = to_codes(np.array(ACTIVATION_BOUNDS[name]), output.quantization, output.dtype)
             shares.append(_share_outside(values, lowest, highest) / _CLAMPED)
     return max(shares)

@@ -16,6 +16,9 @@ LIMITS = {
     "int64": (-(2**63), 2**63 - 1),
 }
 
+PLAIN_INT32 = "integer"
+"""What the builder calls int32 without a scale. Its "int32" has one, as a bias has."""
+
 # Enough bits that a product of two scales is not exact in float32, which some compilers get wrong.
 _GRID_BITS = 20
 
@@ -56,3 +59,8 @@ def to_codes(real: Array, quantization: Quantization, dtype: str) -> Array:
     lowest, highest = LIMITS[dtype]
     codes = np.floor(real / quantization.scales[0] + 0.5) + quantization.zero_points[0]
     return np.asarray(np.minimum(np.maximum(codes, lowest), highest))
+
+
+def wrapped(values: Array, dtype: str) -> Array:
+    """Converts whole numbers as C does."""
+    return values.astype(np.int64).astype(dtype).astype(np.float64)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from npu_conformance.authoring.quantising import LIMITS
 from npu_conformance.authoring.stream import Stream
 from npu_conformance.core.case import Run
 from reference_compiler.tflite.model import Array, Model, Shape, Tensor
+from reference_compiler.tflite.operators import Role, operands
+from reference_compiler.tflite.operators.indexing import index_bounds
+from reference_compiler.tflite.shape_folding import implied_inputs
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,15 @@ def _negative(r: Request) -> Array:
     return r.stream.integers(r.low, max(r.zero_point - 1, r.low), r.shape)
 
 
+def _large(r: Request) -> Array:
+    """Divisors: in the further half of the codes on either side of the zero point, and never code 0."""
+    reach = max(r.high - r.zero_point, r.zero_point - r.low)
+    sides = [(r.low, r.zero_point - (reach + 1) // 2), (r.zero_point + (reach + 1) // 2, r.high)]
+    drawn = [r.stream.integers(low, high, r.shape) for low, high in sides if low <= high]
+    codes = np.where(r.stream.integers(0, 1, r.shape), drawn[0], drawn[-1])
+    return np.where(codes, codes, 1 if r.high > 0 else -1)
+
+
 STIMULI: dict[str, Callable[[Request], Array]] = {
     "random": _random,
     "uniform": _uniform,
@@ -105,14 +118,19 @@ STIMULI: dict[str, Callable[[Request], Array]] = {
     "sparse": _sparse,
     "positive": _positive,
     "negative": _negative,
+    "large": _large,
 }
 
 
 def random_runs(model: Model, count: int, seed: str | int) -> tuple[Run, ...]:
     """Inputs for a model that came without any."""
-    stream = Stream(seed)
+    stream, shapes = Stream(seed), implied_inputs(model)
     return tuple(
-        tuple(_random_input(model, tensor, stream, run) for tensor in model.inputs) for run in range(count)
+        tuple(
+            shapes[tensor] if tensor in shapes else _random_input(model, tensor, stream, run)
+            for tensor in model.inputs
+        )
+        for run in range(count)
     )
 
 
@@ -120,7 +138,19 @@ def _random_input(model: Model, tensor: Tensor, stream: Stream, run: int) -> Arr
     def codes(low: int, high: int) -> Array:
         return _random(Request(stream, tensor.shape, low, high, 0, run))
 
-    if tensor.dtype in ("int8", "uint8", "int16"):
+    bounds = [
+        index_bounds(reader)
+        for reader in model.consumers[tensor]
+        if any(given is tensor and operand.role is Role.INDICES for operand, given in operands(reader))
+    ]
+    if bounds:
+        values = stream.integers(0, 2**31, tensor.shape) % np.maximum(reduce(np.minimum, bounds), 1).squeeze()
+    elif tensor.dtype in LIMITS and any(
+        reader.name == "DIV" and reader.inputs[1] is tensor for reader in model.consumers[tensor]
+    ):
+        low, high = LIMITS[tensor.dtype] if tensor.quantization else (-9, 9)
+        values = _large(Request(stream, tensor.shape, low, high, tensor.zero_point, run))
+    elif tensor.dtype in ("int8", "uint8", "int16"):
         values = codes(*LIMITS[tensor.dtype])
     elif tensor.dtype.startswith("float"):
         # A float edge is quantised at once; its range is that of the codes it becomes, in quarter steps.

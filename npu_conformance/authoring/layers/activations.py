@@ -10,7 +10,7 @@ import numpy as np
 from npu_conformance.authoring import portable
 from npu_conformance.authoring.discards import Unfit
 from npu_conformance.authoring.layers.draft import Draft, Scaling, one_of
-from npu_conformance.authoring.quantising import LIMITS
+from npu_conformance.authoring.quantising import LIMITS, PLAIN_INT32, wrapped
 from reference_compiler.tflite.kernels.limits import LARGEST_SOFTMAX_SUM
 from reference_compiler.tflite.model import Array, Tensor
 from reference_compiler.tflite.operators import DESCRIPTIONS, ScaleRule, fixed_quantization
@@ -118,6 +118,25 @@ class Activations(Draft):
     def dequantize(self, x: Tensor) -> Tensor:
         """Adds a DEQUANTIZE, which converts `x` to float32."""
         return self._append("DEQUANTIZE", [x], {}, [self._real(x)], "float32", None)[0]
+
+    def neg(self, x: Tensor) -> Tensor:
+        """Adds a NEG, quantised like `x`. TFLite negates the codes, whatever the zero point.
+
+        In int8 and int16, the lowest code stays as it is.
+        """
+        if x.dtype == "int32":
+            self._check_int32("NEG", -self.codes(x))
+        return self._moved("NEG", x, [], lambda v: wrapped(-v, x.dtype))
+
+    def cast(self, x: Tensor, dtype: str, **scaling: Unpack[Scaling]) -> Tensor:
+        """Adds a CAST, which converts the codes of `x` as C does, and ignores the scales.
+
+        Args:
+            dtype: "int8", "int16", "uint8", "bool" or "integer". "int32" means "integer" here.
+        """
+        one_of("type", dtype, ["int8", "int16", "uint8", "bool", "int32", PLAIN_INT32])
+        dtype, quantization = self._drawn(PLAIN_INT32 if dtype == "int32" else dtype, scaling)
+        return self._append("CAST", [x], {}, [wrapped(self.codes(x), dtype)], dtype, quantization)[0]
 
     def _function(
         self, name: str, x: Tensor, real: Array, options: dict[str, Any], scaling: Scaling

@@ -11,16 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from npu_conformance.authoring.discards import Unfit
-from npu_conformance.authoring.quantising import LIMITS, calibrated, on_grid, spanning, to_codes
+from npu_conformance.authoring.quantising import LIMITS, PLAIN_INT32, calibrated, on_grid, spanning, to_codes
 from npu_conformance.authoring.stimuli import STIMULI, Request
 from npu_conformance.authoring.stream import Stream
 from reference_compiler.tflite.kernels.limits import WIDEST_RESULT, least_output_scale, limits_at_risk
 from reference_compiler.tflite.kernels.requantization import ACTIVATION_BOUNDS
 from reference_compiler.tflite.model import Array, Operator, Quantization, Shape, Tensor
-from reference_compiler.tflite.operators import with_defaults
+from reference_compiler.tflite.operators import operands, with_defaults
 
 Data = str | ArrayLike
 """The name of a stimulus, or codes."""
+
+# The square of a difference between two of these still fits int32.
+_PLAIN_RANGE = (-23_000, 23_000)
 
 
 class Scaling(TypedDict, total=False):
@@ -32,7 +35,8 @@ class Scaling(TypedDict, total=False):
     Attributes:
         scale: The real size of one step.
         zero_point: The code that stands for 0.
-        range: The real values `(low, high)` that the type's codes must span.
+        range: The real values `(low, high)` that the type's codes must span. An "integer" tensor is drawn from
+            them, by default from ±23,000.
         like: A tensor whose scale and zero point to copy. `input`, `constant` and `quantize` copy its type
             too.
     """
@@ -52,6 +56,7 @@ class Draft:
         self._producers: dict[Tensor, Operator] = {}
         self._operators: list[Operator] = []
         self._codes: dict[Tensor, Array] = {}
+        self._starts: dict[Tensor, Tensor] = {}
 
     def input(
         self, shape: Shape, data: Data = "random", dtype: str | None = None, **scaling: Unpack[Scaling]
@@ -62,29 +67,29 @@ class Draft:
             shape: Its dimensions, with the batch if it has one.
             data: The name of a stimulus, such as "uniform" or "extremes", or an array of codes (the stored
                 integers). An array with one more axis in front gives the runs their data in turn.
-            dtype: "int8", "int16", "uint8", "int32" or "float32". By default it is the graph's.
+            dtype: "int8", "int16", "uint8", "int32", "float32", "bool", or "integer" for int32 without a
+                scale. By default it is the graph's.
         """
-        shape = _checked(shape)
+        shape = checked_shape(shape)
         dtype, quantization = self._drawn(dtype, scaling)
         if isinstance(data, str):
             codes = np.stack(
-                [self._stimulus(data, shape, dtype, quantization, run) for run in range(self.runs)]
+                [self._stimulus(data, shape, dtype, quantization, scaling, run) for run in range(self.runs)]
             )
         else:
             given = np.asarray(data)
             sets = given if given.ndim == len(shape) + 1 else given[None]
             codes = np.stack([fitted(sets[run % len(sets)], shape, dtype) for run in range(self.runs)])
-        self._inputs.append(self._tensor("input", codes, dtype, quantization))
-        return self._inputs[-1]
+        return self._input(codes, dtype, quantization)
 
     def constant(
         self, shape: Shape, data: Data = "uniform", dtype: str | None = None, **scaling: Unpack[Scaling]
     ) -> Tensor:
         """Returns a constant tensor. The arguments are those of `input`, but all runs share the data."""
-        shape = _checked(shape)
+        shape = checked_shape(shape)
         dtype, quantization = self._drawn(dtype, scaling)
         if isinstance(data, str):
-            data = self._stimulus(data, shape, dtype, quantization, run=0)
+            data = self._stimulus(data, shape, dtype, quantization, scaling, run=0)
         return self._constant("constant", fitted(data, shape, dtype), dtype, quantization)
 
     def codes(self, tensor: Tensor) -> Array:
@@ -103,6 +108,29 @@ class Draft:
             raise ValueError(f"no operator of this graph makes {tensor.name}")
         return self._producers[tensor].inputs
 
+    def shape_as_input(self, tensor: Tensor) -> Tensor:
+        """Turns the operand that gives `tensor` its shape into an input of the model, and returns `tensor`.
+
+        It is for the result of `reshape`, `transpose_conv`, a resize, `fill`, `broadcast_to` or `scatter_nd`.
+        The input holds the same shape in every run.
+        """
+        inputs = self.operands(tensor)
+        for operand, given in operands(self._producers[tensor]):
+            if operand.implied and given.data is not None:
+                fed = self._input(np.array([operand.implied(tensor.shape)] * self.runs), given.dtype, None)
+                return self._amended(tensor, inputs=tuple(fed if each is given else each for each in inputs))
+        raise ValueError(f"no constant operand gives {tensor.name} its shape")
+
+    def _input(self, codes: Array, dtype: str, quantization: Quantization | None) -> Tensor:
+        self._inputs.append(self._tensor("input", codes, dtype, quantization))
+        return self._inputs[-1]
+
+    def _amended(self, output: Tensor, **changes: Any) -> Tensor:
+        """Changes fields of the operator that makes `output`."""
+        old = self._producers[output]
+        self._producers[output] = self._operators[self._operators.index(old)] = replace(old, **changes)
+        return output
+
     def _real(self, tensor: Tensor) -> Array:
         codes = self.codes(tensor)
         return (codes - tensor.zero_point) * tensor.scale if tensor.quantization else codes
@@ -110,8 +138,13 @@ class Draft:
     def _drawn(self, dtype: str | None, scaling: Scaling) -> tuple[str, Quantization | None]:
         _check_keywords(scaling)
         like = scaling.get("like")
-        dtype = one_of("type", dtype or (like.dtype if like else self.dtype), [*LIMITS, "float32"])
-        if dtype == "float32":
+        known = [*LIMITS, "float32", "bool", PLAIN_INT32]
+        dtype = one_of("type", dtype or (like.dtype if like else self.dtype), known)
+        if dtype == PLAIN_INT32 or (like and like.dtype == dtype == "int32" and not like.quantization):
+            if scaling.get("scale") or scaling.get("zero_point"):
+                raise ValueError(f'an "{PLAIN_INT32}" tensor has no scale or zero point')
+            return "int32", None
+        if dtype in ("float32", "bool"):
             return dtype, None
         # More is positive than negative, so that a RELU clips without clamping most values.
         high = self.random.uniform(2, 8)
@@ -119,22 +152,35 @@ class Draft:
         return dtype, _overridden(drawn, dtype, scaling)
 
     def _stimulus(
-        self, name: str, shape: Shape, dtype: str, quantization: Quantization | None, run: int
+        self,
+        name: str,
+        shape: Shape,
+        dtype: str,
+        quantization: Quantization | None,
+        scaling: Scaling,
+        run: int,
     ) -> Array:
         pattern = STIMULI[one_of("stimulus", name, STIMULI)]
+        if dtype == "bool":
+            return pattern(Request(self.random, shape, -127, 128, 0, run)) > 0
+        if dtype == "int32" and quantization is None:
+            low, high = map(int, fitted(scaling.get("range") or _PLAIN_RANGE, (2,), dtype))
+            return pattern(Request(self.random, shape, low, high, min(max(low, 0), high), run))
         if quantization is None:
             return np.asarray(pattern(Request(self.random, shape, -(2**20), 2**21, 0, run)) / 2**19)
         low, high = LIMITS[dtype] if LIMITS[dtype][1] < 2**16 else (-(2**23), 2**23)
         return pattern(Request(self.random, shape, low, high, quantization.zero_points[0], run))
 
     def _tensor(self, role: str, codes: Array, dtype: str, quantization: Quantization | None) -> Tensor:
-        tensor = Tensor(f"{role}_{len(self._codes)}", _checked(codes.shape[1:]), dtype, quantization)
+        tensor = Tensor(f"{role}_{len(self._codes)}", checked_shape(codes.shape[1:]), dtype, quantization)
         self._codes[tensor] = np.asarray(codes, np.float64)
         return tensor
 
-    def _constant(self, role: str, codes: ArrayLike, dtype: str, quantization: Quantization | None) -> Tensor:
+    def _constant(
+        self, role: str, codes: ArrayLike, dtype: str, quantization: Quantization | None, packed: bool = False
+    ) -> Tensor:
         data = np.array(codes, dtype, order="C")
-        tensor = Tensor(f"{role}_{len(self._codes)}", data.shape, dtype, quantization, data)
+        tensor = Tensor(f"{role}_{len(self._codes)}", data.shape, dtype, quantization, data, packed=packed)
         self._codes[tensor] = data.astype(np.float64)
         return tensor
 
@@ -185,12 +231,19 @@ class Draft:
         """An operator that computes `real`, clamps it if it has an activation, and quantises it."""
         _check_keywords(scaling)
         dtype = dtype or inputs[0].dtype
+        if dtype == "bool":
+            raise ValueError(f"{name} takes no bool tensors: use cast")
         peak = float(np.abs(real).max())
+        is_plain = dtype == inputs[0].dtype == "int32" and not inputs[0].quantization and name != "QUANTIZE"
+        if is_plain:
+            self._check_int32(name, real)
         bounds = ACTIVATION_BOUNDS.get(options.get("fused_activation_function", name))
         if bounds:
             real = np.minimum(np.maximum(real, bounds[0]), bounds[1])
+        if is_plain:
+            return self._append(name, inputs, options, [np.trunc(real)], dtype, None)[0]
         operator = Operator(name, tuple(inputs), (), with_defaults(name, options))
-        quantization = _output_quantization(real, dtype, scaling, least_output_scale(operator))
+        quantization = output_quantization(real, dtype, scaling, least_output_scale(operator))
         scale = quantization.scales[0]
         if peak >= WIDEST_RESULT * scale:
             raise Unfit(f"{name}: an output scale of {scale:g} would overflow or abort TFLite's kernel")
@@ -200,6 +253,10 @@ class Draft:
         return self._append(
             name, inputs, options, [to_codes(real, quantization, dtype)], dtype, quantization
         )[0]
+
+    def _check_int32(self, name: str, results: Array) -> None:
+        if not LIMITS["int32"][0] <= results.min() <= results.max() <= LIMITS["int32"][1]:
+            raise Unfit(f"{name}: a result would overflow int32, which TFLite leaves undefined")
 
 
 def one_of(what: str, word: str, known: Collection[str]) -> str:
@@ -211,6 +268,12 @@ def one_of(what: str, word: str, known: Collection[str]) -> str:
 def checked_tensor(x: Tensor) -> Tensor:
     if not isinstance(x, Tensor):
         raise ValueError(f"expected one tensor, not a value of type {type(x).__name__}")
+    return x
+
+
+def checked_bool(name: str, x: Tensor) -> Tensor:
+    if checked_tensor(x).dtype != "bool":
+        raise ValueError(f"{name} needs a bool tensor, not {x.dtype}: use compare or cast")
     return x
 
 
@@ -234,7 +297,7 @@ def _check_keywords(scaling: Scaling) -> None:
         one_of("keyword", keyword, Scaling.__annotations__)
 
 
-def _checked(shape: Sequence[int]) -> Shape:
+def checked_shape(shape: Sequence[int]) -> Shape:
     if not np.iterable(shape) or not all(isinstance(length, int | np.integer) for length in shape):
         raise ValueError(f"a shape is a tuple of whole numbers, not {shape!r}")
     if any(length < 1 for length in shape):
@@ -271,8 +334,9 @@ def _overridden(quantization: Quantization, dtype: str, scaling: Scaling) -> Qua
     return Quantization.per_tensor(scale, zero_point)
 
 
-def _output_quantization(real: Array, dtype: str, scaling: Scaling, least_scale: float) -> Quantization:
+def output_quantization(real: Array, dtype: str, scaling: Scaling, least_scale: float = 0) -> Quantization:
     """Given only a scale or only a zero point, fits the other to the values."""
+    _check_keywords(scaling)
     fit = calibrated(real, dtype)
     scale, zero_point = fit.scales[0], fit.zero_points[0]
     lowest, highest = LIMITS[dtype]

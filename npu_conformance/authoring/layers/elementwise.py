@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Unpack
 
 import numpy as np
 
 from npu_conformance.authoring.discards import Unfit
-from npu_conformance.authoring.layers.draft import Draft, Scaling, fused
+from npu_conformance.authoring.layers.draft import Draft, Scaling, fused, output_quantization
+from npu_conformance.authoring.quantising import on_grid
 from reference_compiler.tflite.model import Array, Tensor
 
 
@@ -46,6 +48,27 @@ class Elementwise(Draft):
         """Adds a MUL: `a` × `b`, with broadcasting and a fused `activation` as for `add`."""
         x, y = self._aligned("MUL", a, b)
         return self._rescaled("MUL", [a, b], fused(activation), x * y, scaling)
+
+    def div(self, a: Tensor, b: Tensor, activation: str | None = None, **scaling: Unpack[Scaling]) -> Tensor:
+        """Adds a DIV: `a` / `b`, with broadcasting and a fused `activation` as for `add`.
+
+        No code of `b` may be 0 or its zero point, which the stimulus "large" ensures. "integer" tensors round
+        towards zero. TFLite's quantised kernel is undefined for a quotient of much less than one step, so
+        the output's scale is made fine enough for the smallest that may occur, even if others then saturate.
+        """
+        x, y = self._aligned("DIV", a, b)
+        if not (y.all() and self.codes(b).all()):
+            raise Unfit("DIV by code 0 or by the zero point is an error in TFLite: use data='large'")
+        if not a.quantization:
+            return self._rescaled("DIV", [a, b], fused(activation), x / y, scaling)
+        coarsest = self._coarsest_quotient(a, b)
+        if not any(scaling.get(keyword) for keyword in ("scale", "like", "range")):
+            fit = output_quantization(x / y, a.dtype, scaling).scales[0]
+            scaling = scaling if fit < coarsest else {**scaling, "scale": on_grid(0.99 * coarsest)}
+        quotient = self._rescaled("DIV", [a, b], fused(activation), x / y, scaling)
+        if quotient.scale >= coarsest:
+            raise Unfit(f"DIV: TFLite's kernel shifts by 32 or more, unless the scale is below {coarsest:g}")
+        return quotient
 
     def squared_difference(self, a: Tensor, b: Tensor, **scaling: Unpack[Scaling]) -> Tensor:
         """Adds a SQUARED_DIFFERENCE: (`a` − `b`)², with broadcasting."""
@@ -89,6 +112,15 @@ class Elementwise(Draft):
             x.reshape(self.runs, *[1] * (rank - len(a.shape)), *a.shape),
             y.reshape(self.runs, *[1] * (rank - len(b.shape)), *b.shape),
         )
+
+    def _coarsest_quotient(self, a: Tensor, b: Tensor) -> float:
+        """The output scale from which the last shift of TFLite's DIV, for some pair of codes, passes 31."""
+        x, y = self._aligned("DIV", a, b, raw=True)
+        # The codes of an operator's result are only estimates, so allow for the worst.
+        dividends = np.abs(x - a.zero_point) * (a not in self._producers)
+        divisors = np.abs(y - b.zero_point) + 2 * (b in self._producers)
+        bits = np.frexp(divisors)[1] - np.frexp(np.maximum(dividends - 1, 0))[1]
+        return math.ldexp(a.scale / b.scale, 2 - int(bits.max()))
 
     def _added(self, name: str, a: Tensor, b: Tensor, real: Array, options: Any, scaling: Scaling) -> Tensor:
         if options["pot_scale_int16"] and a.shape != b.shape:

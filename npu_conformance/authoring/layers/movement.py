@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import Any, Literal
@@ -9,10 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from npu_conformance.authoring.discards import Unfit
-from npu_conformance.authoring.layers.draft import Draft, checked_axis, one_of
+from npu_conformance.authoring.layers.draft import Draft, checked_axis, checked_shape, checked_tensor, one_of
 from npu_conformance.authoring.layers.windows import Pair, image_shape, pair
 from npu_conformance.authoring.quantising import to_codes
-from reference_compiler.tflite.model import Array, Tensor
+from reference_compiler.tflite.model import Array, Shape, Tensor
 
 Paddings = Sequence[tuple[int, int]]
 
@@ -201,6 +202,55 @@ class Movement(Draft):
 
         return self._moved("SPACE_TO_DEPTH", x, [], move, block_size=block)
 
+    def space_to_batch_nd(self, x: Tensor, block: Sequence[int], paddings: Paddings | None = None) -> Tensor:
+        """Adds a SPACE_TO_BATCH_ND, which makes a batch entry of each position within a block.
+
+        Args:
+            x: A tensor of rank 3 or 4, whose axes between the batch and the channels are spatial.
+            block: The block's length along each spatial axis.
+            paddings: `(before, after)` for each spatial axis, filled with the zero point. By default none.
+        """
+        edges = _block_edges("SPACE_TO_BATCH_ND", x, block, paddings)
+        padded = [length + sum(edge) for length, edge in zip(x.shape[1:-1], edges, strict=True)]
+        if np.any(np.mod(padded, block)):
+            raise Unfit(f"SPACE_TO_BATCH_ND: {tuple(padded)} does not divide into blocks of {tuple(block)}")
+
+        def move(codes: Array) -> Array:
+            whole = _padded(codes, [(0, 0), *edges, (0, 0)], x.zero_point)
+            return np.concatenate([whole[phase] for phase in _phases(block)])
+
+        return self._moved("SPACE_TO_BATCH_ND", x, [self._indices(block), self._indices(edges)], move)
+
+    def batch_to_space_nd(self, x: Tensor, block: Sequence[int], crops: Paddings | None = None) -> Tensor:
+        """Adds a BATCH_TO_SPACE_ND, which undoes `space_to_batch_nd`. `crops` undo its paddings."""
+        edges, count = _block_edges("BATCH_TO_SPACE_ND", x, block, crops), math.prod(block)
+        if x.shape[0] % count:
+            raise Unfit(f"BATCH_TO_SPACE_ND: a batch of {x.shape[0]} does not fill blocks of {tuple(block)}")
+        plane = np.multiply(x.shape[1:-1], block)
+        kept = (slice(before, max(n - after, 0)) for (before, after), n in zip(edges, plane, strict=True))
+        box = (slice(None), *kept)
+
+        def move(codes: Array) -> Array:
+            whole = np.zeros((x.shape[0] // count, *plane, x.shape[-1]))
+            for phase, part in zip(_phases(block), np.split(codes, count), strict=True):
+                whole[phase] = part
+            return whole[box]
+
+        return self._moved("BATCH_TO_SPACE_ND", x, [self._indices(block), self._indices(edges)], move)
+
+    def broadcast_to(self, x: Tensor, shape: Shape, index_dtype: str = "int32") -> Tensor:
+        """Adds a BROADCAST_TO, which repeats `x` as numpy does. `index_dtype` is as for `pad`."""
+        operands = [self._indices(checked_shape(shape), index_dtype)]
+        return self._moved("BROADCAST_TO", x, operands, lambda v: np.broadcast_to(v, shape))
+
+    def fill(self, shape: Shape, value: Tensor, index_dtype: str = "int32") -> Tensor:
+        """Adds a FILL of `shape` with the scalar tensor `value`. `index_dtype` is as for `pad`."""
+        if checked_tensor(value).shape:
+            raise ValueError(f"FILL needs a scalar, not a tensor of shape {value.shape}")
+        inputs = [self._indices(checked_shape(shape), index_dtype), value]
+        codes = np.stack([np.full(shape, code) for code in self.codes(value)])
+        return self._append("FILL", inputs, {}, [codes], value.dtype, value.quantization)[0]
+
     def resize_nearest_neighbor(
         self, x: Tensor, size: Pair, align_corners: bool = False, half_pixel_centers: bool = False
     ) -> Tensor:
@@ -295,6 +345,24 @@ def _first(parts: Sequence[Tensor]) -> Tensor:
     if not isinstance(parts, Sequence) or not parts:
         raise ValueError("the parts to join are one list of one tensor or more")
     return parts[0]
+
+
+def _block_edges(name: str, x: Tensor, block: Sequence[int], edges: Paddings | None) -> Paddings:
+    if len(checked_tensor(x).shape) not in (3, 4):
+        raise Unfit(f"{name} needs a tensor of rank 3 or 4, not shape {x.shape}")
+    count = len(x.shape) - 2
+    edges = [(0, 0)] * count if edges is None else edges
+    if np.shape(block) != (count,) or np.shape(edges) != (count, 2) or min(block) < 1 or np.min(edges) < 0:
+        raise ValueError(f"{name} of shape {x.shape} needs a block and two edges for each spatial axis")
+    return edges
+
+
+def _phases(block: Sequence[int]) -> list[tuple[slice, ...]]:
+    """For each position within a block, the index that picks it from every block."""
+    return [
+        (slice(None), *(slice(start, None, step) for start, step in zip(phase, block, strict=True)))
+        for phase in np.ndindex(*block)
+    ]
 
 
 def _behind_runs(axis: int) -> int:

@@ -7,7 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
-from npu_conformance.authoring.layers.draft import Draft, Scaling, checked_axis, fused, one_of
+from npu_conformance.authoring.layers.draft import Draft, Scaling, checked_axis, checked_bool, fused, one_of
 from npu_conformance.authoring.layers.windows import Pair, WindowOptions, image_shape
 from reference_compiler.tflite.model import Tensor
 
@@ -62,19 +62,19 @@ class Reductions(Draft):
 
     def reduce_max(self, x: Tensor, axes: Axes, keep_dims: bool = False) -> Tensor:
         """Adds a REDUCE_MAX, quantised like `x`. `axes` and `keep_dims` are as for `mean`."""
-        over = _distinct(x, axes)
-        operands = [self._indices(axes)]
-        return self._moved(
-            "REDUCE_MAX", x, operands, lambda v: v.max(over, keepdims=keep_dims), keep_dims=keep_dims
-        )
+        return self._picked("REDUCE_MAX", np.maximum, x, axes, keep_dims)
 
     def reduce_min(self, x: Tensor, axes: Axes, keep_dims: bool = False) -> Tensor:
         """Adds a REDUCE_MIN, quantised like `x`. `axes` and `keep_dims` are as for `mean`."""
-        over = _distinct(x, axes)
-        operands = [self._indices(axes)]
-        return self._moved(
-            "REDUCE_MIN", x, operands, lambda v: v.min(over, keepdims=keep_dims), keep_dims=keep_dims
-        )
+        return self._picked("REDUCE_MIN", np.minimum, x, axes, keep_dims)
+
+    def reduce_all(self, x: Tensor, axes: Axes, keep_dims: bool = False) -> Tensor:
+        """Adds a REDUCE_ALL of the bool tensor `x`. `axes` and `keep_dims` are as for `mean`."""
+        return self._picked("REDUCE_ALL", np.minimum, checked_bool("REDUCE_ALL", x), axes, keep_dims)
+
+    def reduce_any(self, x: Tensor, axes: Axes, keep_dims: bool = False) -> Tensor:
+        """Adds a REDUCE_ANY of the bool tensor `x`. `axes` and `keep_dims` are as for `mean`."""
+        return self._picked("REDUCE_ANY", np.maximum, checked_bool("REDUCE_ANY", x), axes, keep_dims)
 
     def arg_max(self, x: Tensor, axis: int = -1, output_dtype: str = "int32") -> Tensor:
         """Adds an ARG_MAX of `x` along `axis`. Its indices have the `output_dtype` "int32" or "int64"."""
@@ -82,11 +82,19 @@ class Reductions(Draft):
         options = {"output_type": one_of("index type", output_dtype, ["int32", "int64"]).upper()}
         return self._append("ARG_MAX", [x, self._indices(axis)], options, [indices], output_dtype, None)[0]
 
+    def _picked(self, name: str, pick: np.ufunc, x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
+        over = _distinct(x, axes)
+        operands = [self._indices(axes)]
+        return self._moved(
+            name, x, operands, lambda v: pick.reduce(v, over, keepdims=keep_dims), keep_dims=keep_dims
+        )
+
     def _summed(self, name: str, x: Tensor, axes: Axes, keep_dims: bool, scaling: Scaling) -> Tensor:
         over = tuple(axis + 1 for axis in _distinct(x, axes))
         sums = (self.codes(x) - x.zero_point).sum(over, keepdims=keep_dims)
         count = self.runs * x.size // sums.size
-        real = sums * (x.scale / count if name == "MEAN" else x.scale)
+        count = count if name == "MEAN" else 1
+        real = sums * (x.scale / count) if x.quantization else sums / count
         return self._rescaled(name, [x, self._indices(axes)], {"keep_dims": keep_dims}, real, scaling)
 
 

@@ -26,6 +26,8 @@ class Weighting(Scaling, total=False):
             layer's weights from `Graph.operands`, an input, or an operator's result.
         weight_scale: One scale, or one for each output channel.
         weight_zero_point: By default 0, or near 128 for uint8.
+        weight_dtype: "int4" packs two weights, from −8 to 7, into a byte. It is for `conv2d`,
+            `depthwise_conv2d` and `fully_connected` with a signed input.
         per_channel: Whether each output channel draws its own scale. By default it does in convolutions,
             and not in `fully_connected`. With uint8 it never does.
         bias: True to draw one (the default), False for none, an array of codes, or a tensor.
@@ -36,6 +38,7 @@ class Weighting(Scaling, total=False):
     weights: Tensor | Data | None
     weight_scale: float | Sequence[float] | None
     weight_zero_point: int | None
+    weight_dtype: str | None
     per_channel: bool
     bias: bool | Tensor | ArrayLike
     bias_dtype: str | None
@@ -219,19 +222,24 @@ class Weighted(Draft):
                 raise ValueError(f"the weights must have shape {shape}, not {data.shape}")
             return data
         unsigned = x.dtype == "uint8"
+        usual = "uint8" if unsigned else "int8"
+        choices = [usual] if unsigned else [usual, "int4"]
+        packed = one_of("weight type", layer.get("weight_dtype") or usual, choices) == "int4"
         zero_point = layer.get("weight_zero_point")
         if zero_point is None:
             zero_point = self.random.integer(112, 144) if unsigned else 0
         if data is None or isinstance(data, str):
             # TFLite's signed weights are symmetric, and never −128.
-            low, high = (0, 255) if unsigned else (-127, 127)
+            low, high = (0, 255) if unsigned else (-8, 7) if packed else (-127, 127)
             pattern = STIMULI[one_of("stimulus", data or "uniform", STIMULI)]
             codes = pattern(Request(self.random, shape, low, high, zero_point, run=0))
         else:
-            codes = fitted(data, shape, "uint8" if unsigned else "int8").astype(np.int64)
+            codes = fitted(data, shape, usual).astype(np.int64)
+            if packed and not -8 <= codes.min() <= codes.max() <= 7:
+                raise ValueError(f"codes from {codes.min()} to {codes.max()} do not fit int4")
         scales = self._weight_scales(x, codes - zero_point, shape[axis], layer)
         quantization = Quantization(scales, (zero_point,) * len(scales), axis if len(scales) > 1 else 0)
-        return self._constant("weights", codes, "uint8" if unsigned else "int8", quantization)
+        return self._constant("weights", codes, usual, quantization, packed)
 
     def _weight_scales(self, x: Tensor, weights: Array, channels: int, layer: Weighting) -> tuple[float, ...]:
         given = layer.get("weight_scale")
