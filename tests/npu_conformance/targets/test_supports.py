@@ -53,7 +53,7 @@ def test_the_types_of_a_model_are_those_of_its_values(model, types):
     ],
 )
 def test_a_target_can_rule_out_types_and_state(tmp_path, text, model, reason):
-    (path := tmp_path / "acme.toml").write_text(f'backend = "reference"\n[supports]\n{text}\n')
+    (path := tmp_path / "acme.toml").write_text(f'backend = "ultra96v2"\n[supports]\n{text}\n')
     assert read_target_file(path).supports.why_not(model) == reason
 
 
