@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from npu_conformance.evaluator.rules import Rules
 from reference_compiler.numerics.fixed_point import Rescale, clamp, code_range, integers
 from reference_compiler.tflite.kernels.binary import add_parameters, mul_parameters, prelu_parameters
+from reference_compiler.tflite.kernels.division import div_parameters
 from reference_compiler.tflite.kernels.requantization import output_stage
 from reference_compiler.tflite.kernels.softmax import softmax_parameters
 from reference_compiler.tflite.kernels.unary import dequantize as dequantize_codes
@@ -31,6 +33,14 @@ def product(operator: Operator, operands: Sequence[Array], rules: Rules) -> Arra
     first = integers(operands[0]) - parameters.first_zero_point
     second = integers(operands[1]) - parameters.second_zero_point
     return parameters.output.apply(rules.accumulate(first * second))
+
+
+def quotient(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:
+    parameters = div_parameters(operator)
+    low, high = rules.bounds((parameters.output.low, parameters.output.high), operator.output.dtype)
+    return replace(parameters, output=replace(parameters.output, low=low, high=high)).apply(
+        *map(integers, operands)
+    )
 
 
 def prelu(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:

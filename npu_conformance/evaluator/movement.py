@@ -15,7 +15,7 @@ from reference_compiler.tflite.kernels.resize import (
     bilinear_taps,
     nearest_indices,
 )
-from reference_compiler.tflite.model import Array, Operator
+from reference_compiler.tflite.model import Array, Operator, Shape
 from reference_compiler.tflite.operators import geometry
 
 
@@ -85,6 +85,31 @@ def depth_to_space(operator: Operator, operands: Sequence[Array], rules: Rules) 
 def space_to_depth(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:
     block, (batch, height, width, _) = operator.options["block_size"], operator.output.shape
     return operands[0].reshape(batch, height, block, width, block, -1).swapaxes(2, 3)
+
+
+def broadcast_to(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:
+    return np.broadcast_to(operands[operator.name == "FILL"], operator.output.shape)
+
+
+def space_to_batch(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:
+    blocks, edges = geometry.blocks(operator)
+    fill = rules.padding if isinstance(rules.padding, int) else operator.output.zero_point
+    padded = np.pad(integers(operands[0]), ((0, 0), *edges, (0, 0)), constant_values=fill)
+    return np.concatenate([padded[part] for part in _phases(blocks)])
+
+
+def batch_to_space(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:
+    (blocks, edges), source, shape = geometry.blocks(operator), operands[0], operator.output.shape
+    whole = np.empty((shape[0], *np.multiply(source.shape[1:-1], blocks), shape[-1]), source.dtype)
+    for part, values in zip(_phases(blocks), np.split(source, len(source) // shape[0]), strict=True):
+        whole[part] = values
+    kept = (slice(first, first + size) for (first, _), size in zip(edges, shape[1:-1], strict=True))
+    return whole[(slice(None), *kept)]
+
+
+def _phases(blocks: Shape) -> list[tuple[slice, ...]]:
+    """For each place in a block, the pixels that have it."""
+    return [(slice(None), *map(slice, place, [None] * len(blocks), blocks)) for place in np.ndindex(blocks)]
 
 
 def resize_nearest(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from npu_conformance.evaluator.linear import accumulators
+from npu_conformance.evaluator.plain import is_integer_arithmetic
 from npu_conformance.evaluator.rules import Rules
 from npu_conformance.evaluator.windows import window_sums
 from reference_compiler.numerics import functions
@@ -30,7 +31,7 @@ def real_arithmetic(operator: Operator, operands: Sequence[Array], rules: Rules)
 def unrounded(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array | None:
     """The output's codes, clamped but not rounded. None for an operator that has nothing to round."""
     output = operator.output
-    if output.quantization is None:
+    if output.quantization is None or is_integer_arithmetic(operator):
         return None
     with np.errstate(all="ignore"):
         if operator.name in DEFINITIONS:
@@ -83,6 +84,7 @@ DEFINITIONS: Mapping[str, Callable[..., Array]] = {
     "ADD": lambda operator, a, b: a + b,
     "SUB": lambda operator, a, b: a - b,
     "MUL": lambda operator, a, b: a * b,
+    "DIV": lambda operator, a, b: a / b,
     "SQUARED_DIFFERENCE": lambda operator, a, b: (a - b) ** 2,
     "MINIMUM": lambda operator, a, b: np.minimum(a, b),
     "MAXIMUM": lambda operator, a, b: np.maximum(a, b),
