@@ -19,9 +19,9 @@ from npu_conformance.core.verdict import Outcome
 from npu_conformance.oracles import oracle_version
 from npu_conformance.oracles.interpreter import reference_inference
 from npu_conformance.oracles.native_log import NativeLog
+from npu_conformance.oracles.oracle import may_hide_state
 from reference_compiler.tflite.entry_points import entry_points
 from reference_compiler.tflite.model import Array, Tensor
-from reference_compiler.tflite.operators import DESCRIPTIONS
 from reference_compiler.tflite.reader import read_model, read_numbered
 
 _ACCELERATORS = {each.name.lower(): each for each in runtime.HardwareAccelerator}
@@ -93,9 +93,9 @@ class LitertCompiledModel:
                 signature = _signature(plain, model)
             except RuntimeError as error:
                 raise _beyond_the_api(f"it refuses this model even on the CPU: {log.reason(error)}") from None
-        # Each run starts from fresh state, as the oracle's does.
-        may_keep_state = any(operator.name not in DESCRIPTIONS for operator in parsed.operators)
-        load = partial(self._load, model) if may_keep_state else cache(partial(self._load, model))
+        load: Callable[[Any], Any] = partial(self._load, model)
+        if not may_hide_state(parsed):
+            load = cache(load)
         try:
             # Without the CPU beside it, since `is_fully_accelerated` can count the CPU as an accelerator.
             load(self._accelerator)

@@ -137,7 +137,7 @@ def _unclaimed(interpreter: Any) -> list[dict[str, Any]]:
     """The interpreter goes on listing the nodes that a delegate replaced.
 
     Those are the ones that lie between a delegate node's outputs and its inputs. Of a node that no output
-    depends on, that cannot be told, and it does not matter.
+    or variable depends on, that cannot be told, and it does not matter.
     """
     nodes = interpreter._get_ops_details()
     original = [node for node in nodes if node["op_name"] != "DELEGATE"]
@@ -153,10 +153,18 @@ def _unclaimed(interpreter: Any) -> list[dict[str, Any]]:
                 pending += map(int, producers[tensor]["inputs"])
         return found
 
-    needed = between(detail["index"] for detail in interpreter.get_output_details())
-    for node in nodes:
-        if node["op_name"] == "DELEGATE":
-            needed -= between(node["outputs"], node["inputs"])
+    delegated = [node for node in nodes if node["op_name"] == "DELEGATE"]
+    claimed = {index for node in delegated for index in between(node["outputs"], node["inputs"])}
+    # An assignment has no output to tell by. It is taken to run where its variable is read.
+    read_here = {
+        int(node["inputs"][0])
+        for node in original
+        if node["op_name"] == "READ_VARIABLE" and node["index"] not in claimed
+    }
+    assignments = [n for n in original if n["op_name"] == "ASSIGN_VARIABLE" and n["inputs"][0] in read_here]
+    ends = [detail["index"] for detail in interpreter.get_output_details()]
+    ends += [tensor for node in (*delegated, *assignments) for tensor in node["inputs"]]
+    needed = between(ends).union(node["index"] for node in assignments) - claimed
     return [node for node in original if node["index"] in needed]
 
 

@@ -71,6 +71,14 @@ def read_result(folder: Path, case: Case, digest_required: bool = False) -> Exec
         return Execution(failure=Outcome.ERROR, stage="run", message=str(error))
 
 
+def has_result_of(folder: Path, case: Case) -> bool:
+    with suppress(BadInput):
+        result = read_json_object(path := find_file(folder, RESULT))
+        digest = Table(result, str(path)).allow(_RESULT_KEYS, others=True).values.get("digest")
+        return _is_of(case, str(digest).lower())
+    return False
+
+
 def _refuse_misnamed(result: Path) -> None:
     """Beside a result.json, only a file that it does not account for could hide anything."""
     given = read_bytes(result) if result.is_file() else b""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from npu_conformance.backends.folders import FolderBackend, read_answer
+from npu_conformance.backends.folders import FolderBackend, has_result_of, read_answer
 from npu_conformance.core.case import Case
 from npu_conformance.core.errors import BadInput
 from npu_conformance.core.execution import Execution
@@ -31,6 +31,9 @@ class Recorded(FolderBackend):
 
     def execute(self, cases: Sequence[Case]) -> list[Execution]:
         return [read_answer(self._folder(case), case, read_model(case.model), True) for case in cases]
+
+    def holds(self, case: Case) -> bool:
+        return has_result_of(self._folder(case), case)
 
     def _folder(self, case: Case) -> Path:
         return self._root if is_case_folder(self._root) else find_file(self._root, folder_name(case.id))

@@ -25,7 +25,7 @@ from npu_conformance.reporting import publishing
 from npu_conformance.reporting.case_gate import Gate
 from npu_conformance.reporting.journal import JOURNAL_FILE, amend_journal
 from npu_conformance.reporting.merge import Part, load_part
-from npu_conformance.reporting.options import DIAGNOSIS_OPTIONS
+from npu_conformance.reporting.options import diagnosis_options
 from npu_conformance.reporting.progress import Progress, left_to_do
 from npu_conformance.reporting.report import Report
 from npu_conformance.reporting.results import in_order
@@ -45,8 +45,8 @@ def add_command(commands: Commands) -> None:
     )
     command.add_argument("report", type=Path, metavar="REPORT", help="a folder from --npu-report")
     command.add_argument("-v", "--verbose", action="store_true", help="list everything, not the first few")
-    for flag, settings in DIAGNOSIS_OPTIONS.items():
-        command.add_argument(flag, **settings | {"help": settings["help"].replace("3m", "no limit")})
+    for flag, settings in diagnosis_options(default_time="no limit").items():
+        command.add_argument(flag, **settings)
     command.set_defaults(run=_explain)
 
 

@@ -55,7 +55,7 @@ def _init(options: argparse.Namespace) -> int:
     origin = f"{counted(len(results.verdicts), 'case')} of {Report(results).title}"
     original = named if named.suffix.lower() == ".toml" else None
     text = target_file_text(target, original, drafted, origin)
-    _check_draft(text, output)
+    written = _loaded_draft(text, output)
     write_atomically(output, text)
     widened = sum(
         each != target.tolerance.operators.get(name) for name, each in drafted.tolerance.operators.items()
@@ -68,7 +68,7 @@ def _init(options: argparse.Namespace) -> int:
     if undiagnosed := sum(each.diagnosis is None for each in failures):
         command = shlex.join(["npu-conformance", "explain", str(options.report)])
         say(f"{counted(undiagnosed, 'failure')} had no diagnosis. For a narrower draft, first run: {command}")
-    if others := read_target_file(output).configurations.keys() - target.configurations.keys():
+    if others := written.configurations.keys() - target.configurations.keys():
         say(f"The report has no cases under {', '.join(sorted(others))}, so the draft may not pass there")
     for problem in (*results.run.problems, *(f"{test} failed" for test in results.run.failed_tests)):
         say(f"No target file can excuse this: {problem}")
@@ -93,7 +93,7 @@ def _check_tolerance(target: Target, part: Part) -> None:
         raise BadInput(f"{part.path}: {key} was {was} in this run, and is now {now}; run the suite again")
 
 
-def _check_draft(text: str, output: Path) -> None:
+def _loaded_draft(text: str, output: Path) -> Target:
     """It may be about to replace a file that works."""
     with (
         writing(output),
@@ -102,7 +102,7 @@ def _check_draft(text: str, output: Path) -> None:
         file.write(text)
         file.flush()
         try:
-            read_target_file(Path(file.name))
+            return read_target_file(Path(file.name))
         except BadInput as error:
             cause = str(error).removeprefix(f"{file.name}: ")
             raise BadInput(f"{output}: not written, since the draft would not load: {cause}") from None

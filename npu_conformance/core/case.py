@@ -83,3 +83,5 @@ class CaseSpec:
     """One sentence on what the case is for."""
     operators: tuple[str, ...] = ()
     """Where they are known beforehand, for the verdict on a case that cannot be built."""
+    afresh: Callable[[], Case] | None = None
+    """For a user's model with state: the case as it is if each run starts afresh, as in older recordings."""

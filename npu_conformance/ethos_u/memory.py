@@ -26,7 +26,11 @@ class Store:
 
     def put(self, start: int, content: bytes) -> None:
         self.data[start : start + len(content)] = np.frombuffer(content, np.uint8)
-        self.written[start : start + len(content)] = _WRITTEN
+        self.keep(start, len(content))
+
+    def keep(self, start: int, size: int) -> None:
+        """Whatever is there counts as written."""
+        self.written[start : start + size] = _WRITTEN
 
     def forget(self, start: int = 0) -> None:
         self.written[start:] = 0

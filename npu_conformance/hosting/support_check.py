@@ -57,7 +57,8 @@ def float_arithmetic(model: Model) -> str | None:
     """Float sums depend on their order, so no bit pattern is the right one."""
     for index, operator in enumerate(model.operators):
         description = DESCRIPTIONS.get(operator.name)
-        if description and description.family != "quantize" and Trait.MOVES_DATA not in description.traits:
+        exact = operator.name == "CAST" or (description and description.family in ("quantize", "variable"))
+        if description and not exact and Trait.MOVES_DATA not in description.traits:
             for tensor in operator.outputs:
                 if tensor.dtype.startswith("float"):
                     return (

@@ -77,7 +77,8 @@ def worst_values(expected: Sequence[Run], actual: Sequence[Run], count: int) -> 
     """The largest errors first. The outputs must have the right form."""
     found = []
     for run, outputs in enumerate(zip(expected, actual, strict=False)):
-        for output, (right, given) in enumerate(zip(*outputs, strict=True)):
+        for output, pair in enumerate(zip(*outputs, strict=True)):
+            right, given = map(_numbers, pair)
             offsets = np.flatnonzero(_differs(right, given))
             with np.errstate(all="ignore"):
                 sizes = np.abs(given.flat[offsets].astype(np.float64) - right.flat[offsets])
@@ -102,6 +103,8 @@ def constant_outputs(expected: Sequence[Run]) -> list[int]:
 def only_copies(model: Model) -> bool:
     def copies(operator: Operator) -> bool:
         description = DESCRIPTIONS.get(operator.name)
+        if description and description.family == "variable":
+            return True
         if not description or not (Trait.MOVES_DATA in description.traits or operator.name in _PICKING):
             return False
         quantisations = {
@@ -116,7 +119,12 @@ def _step(model: Model, output: Tensor) -> float | None:
     producer = model.producers.get(output)
     if producer and producer.name == "DEQUANTIZE":
         return producer.inputs[0].scale or None
-    return 1 if output.quantization and not output.dtype.startswith("float") else None
+    return 1 if output.quantization and "int" in output.dtype else None
+
+
+def _numbers(values: Array) -> Array:
+    """True is the byte 1. Numpy would take any other for it, and a program in C++ may not."""
+    return values.view(np.uint8) if values.dtype == np.bool_ else values
 
 
 def _differs(right: Array, output: Array) -> Array:
@@ -124,6 +132,7 @@ def _differs(right: Array, output: Array) -> Array:
 
 
 def _error(right: Array, output: Array, step: float | None) -> Error:
+    right, output = _numbers(right), _numbers(output)
     differs = _differs(right, output)
     with np.errstate(all="ignore"):
         steps = (output[differs].astype(np.float64) - right[differs]) / (step or 1)

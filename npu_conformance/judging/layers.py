@@ -2,30 +2,57 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from npu_conformance.core.case import Case
+from npu_conformance.core.model_ids import part_id
 from npu_conformance.core.protocol import Unsupported
 from npu_conformance.hosting.oracle_process import Activations
-from reference_compiler.tflite.model import Model, Tensor
-from reference_compiler.tflite.operators import DESCRIPTIONS, operands
+from reference_compiler.tflite.model import Model, Operator, Tensor
+from reference_compiler.tflite.operators import DESCRIPTIONS, Role, operands
 from reference_compiler.tflite.schema import NUMERIC_TYPES
 from reference_compiler.tflite.subgraph import cut
 from reference_compiler.tflite.writer import write_model
 
 
 def layer_id(case_id: str, model: Model, index: int) -> str:
-    operator = "".join(letter if letter.isalnum() else "_" for letter in model.operators[index].name.lower())
-    layer = f"layer{index}-{operator}"
-    return f"{case_id[:-1]}-{layer}]" if case_id.endswith("]") else f"{case_id}[{layer}]"
+    return part_id(case_id, f"layer{index}", model.operators[index].name)
 
 
 def layer_model(model: Model, index: int) -> Model:
     operator = model.operators[index]
     if operator.name not in DESCRIPTIONS:
         raise Unsupported(f"{operator.name} is not among the operators that can be checked on their own")
+    if DESCRIPTIONS[operator.name].family == "variable":
+        return _variable_alone(model, operator)
     for operand, tensor in operands(operator):
-        if obstacle := _why_no_values(tensor, model):
+        if operand.role is not Role.STATE and (obstacle := _why_no_values(tensor, model)):
             raise Unsupported(f"{operator.name} cannot be checked on its own: {obstacle} ({operand.name})")
     return cut(model, [operator])
+
+
+def _variable_alone(model: Model, operator: Operator) -> Model:
+    """No operator on a variable shows anything without the others, so each has the variable as its layer.
+
+    That is its start, and its reads and assignments in their order. CALL_ONCE has all the variables.
+    """
+
+    def name(access: Operator) -> object:
+        handle = model.producers.get(access.inputs[0]) if access.inputs else access
+        return handle.options if handle and handle.name == "VAR_HANDLE" else None
+
+    def belongs(each: Operator) -> bool:
+        on_a_variable = each.name in ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE") and name(each)
+        return bool(on_a_variable) and (operator.name == "CALL_ONCE" or name(each) == name(operator))
+
+    layer = cut(model, (each for each in model.operators if each.name == "CALL_ONCE" or belongs(each)))
+    called = (inner for each in layer.operators for body in each.subgraphs for inner in body.operators)
+    unknown = next((inner.name for inner in called if inner.name not in DESCRIPTIONS), None)
+    reads = tuple(each.output for each in layer.operators if each.name == "READ_VARIABLE")
+    if unknown or not reads:
+        obstacle = f"CALL_ONCE runs {unknown}" if unknown else "no READ_VARIABLE shows what it does"
+        raise Unsupported(f"{operator.name} cannot be checked on its own: {obstacle}")
+    return replace(layer, outputs=reads)
 
 
 def _why_no_values(tensor: Tensor, model: Model) -> str | None:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from npu_conformance.authoring.discards import TooManyDiscards
 from npu_conformance.authoring.fuzz import Reach
+from npu_conformance.backends import BUILT_IN
+from npu_conformance.backends.recorded import Recorded
 from npu_conformance.core.case import Case, CaseSpec
 from npu_conformance.core.errors import BadInput
 from npu_conformance.core.protocol import Unsupported
@@ -28,6 +31,11 @@ from reference_compiler.tflite.reader import read_model
 from reference_compiler.tflite.support import UnsupportedModel
 
 
+def _recordings(target: Target) -> list[Recorded]:
+    folders = (target.options_under(name).get("dir") for name in target.configurations)
+    return [Recorded(str(target.folder / Path(str(each)).expanduser())) for each in folders if each]
+
+
 class Preparer:
     """A trial that it returns with expected values awaits a backend. Any other has its final verdict."""
 
@@ -37,6 +45,7 @@ class Preparer:
         self.oracle = IsolatedOracle(oracle, notify)
         self._gatekeeper = Gatekeeper(target)
         self._supports = target and target.supports
+        self._recordings = _recordings(target) if target and target.entry is BUILT_IN["recorded"] else []
 
     def close(self) -> None:
         self._gatekeeper.close()
@@ -59,7 +68,7 @@ class Preparer:
 
     def build(self, spec: CaseSpec) -> Trial:
         try:
-            case = spec.build()
+            case = self._as_recorded(spec) or spec.build()
         except RunStopped:
             raise
         except TooManyDiscards as error:
@@ -74,6 +83,16 @@ class Preparer:
             return self.prepare(case if case.id == spec.id else replace(case, id=spec.id), spec.family)
         verdict = Verdict(spec.id, outcome, message, spec.family, operators=spec.operators, stage="build")
         return Trial(Case(spec.id, b"", ()), verdict)
+
+    def _as_recorded(self, spec: CaseSpec) -> Case | None:
+        """Results from before runs were a sequence are judged as they were meant."""
+        if not spec.afresh or not self._recordings:
+            return None
+        case = spec.afresh()
+        if not any(recording.holds(case) for recording in self._recordings):
+            return None
+        note = "each run of the model starts afresh, as when this was recorded; export again to check state"
+        return None if case.digest == spec.build().digest else replace(case, notes=(*case.notes, note))
 
     def prepare(self, case: Case, family: str = "") -> Trial:
         verdict = Verdict(case.id, Outcome.ERROR, "the backend was not run", family, digest=case.digest)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -15,14 +16,20 @@ from npu_conformance.core.protocol import Unsupported
 from npu_conformance.core.verdict import MODELS_FAMILY
 from npu_conformance.hosting.oracle_process import Activations, IsolatedOracle, OracleFailure
 from npu_conformance.judging.layers import layer_case, layer_id, layer_model
+from npu_conformance.judging.sequences import runs_to_fill
+from npu_conformance.judging.tails import head_case, head_id, tail_of
 from npu_conformance.judging.user_inputs import Given, deal, random_inputs
 from reference_compiler.tflite.entry_points import EntryPoint, entry_points, with_first
 from reference_compiler.tflite.limits import MAX_FILE_BYTES
 from reference_compiler.tflite.mending import mend
 from reference_compiler.tflite.model import InvalidModel, Model
+from reference_compiler.tflite.operators import Role, operands
 from reference_compiler.tflite.reader import read_model
+from reference_compiler.tflite.state import has_state
 from reference_compiler.tflite.validation import validate
 from reference_compiler.tflite.writer import write_model
+
+_RUNS_OF_A_LAYER = 4
 
 
 def model_files(path: Path) -> dict[str, Path]:
@@ -65,15 +72,13 @@ class UserModel:
         """Refuses a bad model or bad inputs now, and then lets go of the model until a case runs."""
         specs = []
         for number, entry in enumerate(_entries(self)):
-            specs.append(CaseSpec(entry.case.id, MODELS_FAMILY, partial(self._whole, number)))
+            name, model = entry.case.id, entry.model
+            specs.append(_spec(name, entry, partial(self._whole, number)))
+            if tail_of(model):
+                specs.append(CaseSpec(head_id(name, model), MODELS_FAMILY, partial(self._head, number)))
             specs += [
-                CaseSpec(
-                    layer_id(entry.case.id, entry.model, index),
-                    MODELS_FAMILY,
-                    partial(self._layer, number, index),
-                    operators=(operator.name,),
-                )
-                for index, operator in enumerate(entry.model.operators)
+                _spec(layer_id(name, model, index), entry, partial(self._layer, number, index), operator.name)
+                for index, operator in enumerate(model.operators)
             ]
         return specs
 
@@ -86,18 +91,39 @@ class UserModel:
 
         return CaseSpec(self.name, MODELS_FAMILY, refuse)
 
-    def _whole(self, number: int) -> Case:
-        return _entries(self)[number].whole()
+    def _whole(self, number: int, afresh: bool = False) -> Case:
+        return _entries(self)[number].whole(afresh)
 
-    def _layer(self, number: int, index: int) -> Case:
+    def _head(self, number: int) -> Case:
         entry = _entries(self)[number]
-        activations = _activations(entry, self.oracle)
-        if not isinstance(activations, str):
-            return layer_case(entry.case, entry.model, index, activations)
+        return head_case(entry.whole(), entry.model)
+
+    def _layer(self, number: int, index: int, afresh: bool = False) -> Case:
+        entry = _entries(self)[number]
         layer = layer_model(entry.model, index)
-        name = layer_id(entry.case.id, entry.model, index)
-        note = f"checked on random inputs, because there are no real activations: {activations}"
-        return Case(name, write_model(layer), random_inputs(layer, entry.model), (note,))
+        activations = _activations(entry, self.oracle, afresh)
+        if isinstance(activations, str):
+            name = layer_id(entry.case.id, entry.model, index)
+            note = f"checked on random inputs, because there are no real activations: {activations}"
+            runs = random_inputs(layer, entry.model, afresh)
+            return Case(name, write_model(layer), runs, (note,), afresh=afresh)
+        case = layer_case(replace(entry.case, afresh=afresh), entry.model, index, activations)
+        if entry.case.runs or has_state(layer):
+            return case
+        # A layer without state needs only the end of a sequence, by when the model's memories are full.
+        runs = case.runs[-_RUNS_OF_A_LAYER:]
+        if any(
+            operand.role is Role.INDICES and t.data is None for operand, t in operands(layer.operators[0])
+        ):
+            # Random inputs lead to few of the indices that there are.
+            with suppress(Unsupported):
+                runs += random_inputs(layer, entry.model)
+        return replace(case, runs=runs)
+
+
+def _spec(case_id: str, entry: _Entry, build: Callable[..., Case], *operators: str) -> CaseSpec:
+    afresh = partial(build, afresh=True) if entry.case.stateful else None
+    return CaseSpec(case_id, MODELS_FAMILY, build, operators=operators, afresh=afresh)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +134,15 @@ class _Entry:
     """With the runs that were given for it, if any."""
     model: Model
 
-    def whole(self) -> Case:
-        return replace(self.case, runs=self.case.runs or random_inputs(self.model, self.model))
+    def whole(self, afresh: bool = False) -> Case:
+        case = replace(self.case, afresh=afresh)
+        runs = case.runs or random_inputs(self.model, self.model, afresh)
+        if case.sequence and len(runs) < (needed := runs_to_fill(self.model)):
+            note = (
+                f"the oldest state may take {needed:,} runs to reach the output, and there are {len(runs):,}"
+            )
+            case = replace(case, notes=(*case.notes, note))
+        return replace(case, runs=runs)
 
 
 # The cases of one model come one after another, so only the last model is kept.
@@ -152,10 +185,10 @@ def _ids(name: str, points: Sequence[EntryPoint]) -> list[str]:
     return ids
 
 
-@lru_cache(maxsize=1)
-def _activations(entry: _Entry, oracle: IsolatedOracle) -> Activations | str:
+@lru_cache(maxsize=2)
+def _activations(entry: _Entry, oracle: IsolatedOracle, afresh: bool) -> Activations | str:
     """Or else why there are none."""
     try:
-        return oracle.activations(entry.model, entry.whole().runs, entry.case.model)
+        return oracle.activations(entry.model, entry.whole(afresh).runs, entry.case.model, afresh)
     except (OracleFailure, Unsupported) as failure:
         return str(failure)

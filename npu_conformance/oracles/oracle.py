@@ -93,9 +93,7 @@ class Oracle:
             return tuple(map(self._start(data, model, afresh), runs))
 
     def _start(self, data: bytes, model: Model, afresh: bool) -> Inference:
-        # A kernel that we do not know may keep something of its own, which is no part of a sequence.
-        unknown = any(operator.name not in DESCRIPTIONS for operator in model.operators)
-        if afresh if has_state(model) else unknown:
+        if may_hide_state(model) or (afresh and has_state(model)):
             return lambda run: self.prepare(data, model)(run)
         return self.prepare(data, model)
 
@@ -106,6 +104,11 @@ class Oracle:
                 yield
             except (RuntimeError, ValueError) as error:
                 raise OracleRefusal(f"{self.name} does not run it: {log.reason(error)}") from None
+
+
+def may_hide_state(model: Model) -> bool:
+    """An unknown kernel may keep something of its own. Outside a sequence, no later run must see that."""
+    return any(operator.name not in DESCRIPTIONS for operator in model.operators) and not has_state(model)
 
 
 @cache

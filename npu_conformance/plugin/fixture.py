@@ -11,7 +11,7 @@ import pytest
 
 from npu_conformance.core.case import Case, CaseSpec
 from npu_conformance.core.errors import BadInput
-from npu_conformance.core.model_ids import is_whole_model
+from npu_conformance.core.model_ids import headed_model, is_whole_model
 from npu_conformance.core.verdict import Outcome, Verdict
 from npu_conformance.judging.user_inputs import Given, load_given
 from npu_conformance.judging.user_models import UserModel, case_name, read_model_file
@@ -47,7 +47,7 @@ class Checker:
 
         Returns:
             The `Verdict` on the whole model. All signatures and configurations are checked, and it is on the
-            first.
+            first. For a model that ends in unsupported custom operators, it is on all before them.
         """
         __tracebackhide__ = True
         outcomes = self._outcomes
@@ -64,11 +64,17 @@ class Checker:
             pytest.fail("\n".join(complaints), pytrace=False)
         if reason := next(filter(None, map(outcomes.excuse, verdicts)), None):
             pytest.xfail(reason)
-        for verdict in verdicts:
-            if verdict.outcome is Outcome.UNSUPPORTED and is_whole_model(verdict.family, verdict.id):
+        heads = {headed_model(each.family, each.id): each for each in verdicts if each.outcome.passed}
+        wholes = [
+            heads.get(each.id, each) if each.outcome is Outcome.UNSUPPORTED else each
+            for each in verdicts
+            if is_whole_model(each.family, each.id)
+        ]
+        for verdict in wholes:
+            if verdict.outcome is Outcome.UNSUPPORTED:
                 whose = "" if verdict is verdicts[0] else f"{verdict.id}: "
                 pytest.skip(inert(f"unsupported: {whose}{verdict.message}"))
-        return verdicts[0]
+        return wholes[0]
 
     def _specs(self, model: bytes | str | os.PathLike[str] | Case, inputs: Inputs | None) -> list[CaseSpec]:
         given: list[Given] = []
@@ -109,4 +115,5 @@ def _worth_running(specs: Sequence[CaseSpec], layers: bool) -> Iterator[CaseSpec
     for _, cases in groupby(specs, lambda spec: spec.id.partition("[")[0]):
         whole, *parts = cases
         # A model of one operator is its own only layer.
-        yield from [whole, *parts] if layers and len(parts) > 1 else [whole]
+        heads = [spec for spec in parts if headed_model(spec.family, spec.id)]
+        yield from [whole, *(parts if layers and len(parts) > 1 else heads)]

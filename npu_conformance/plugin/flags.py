@@ -8,10 +8,10 @@ from typing import Any
 import pytest
 
 from npu_conformance.reporting.options import (
-    DIAGNOSIS_OPTIONS,
     GATE_OPTIONS,
     REPORT_OPTIONS,
     count,
+    diagnosis_options,
     duration,
     number,
     path,
@@ -90,7 +90,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "--npu-export": _valued("DIR", "write the selected cases as case folders, and run nothing", type=path),
     "--npu-export-tosa": _switch("with --npu-export, add each model as TOSA"),
     "--npu-list-targets": _switch("list the targets, and what each needs"),
-    **DIAGNOSIS_OPTIONS,
+    **diagnosis_options(default_time="3m"),
     "--npu-no-diagnosis": _switch(
         "report failures without locating, explaining or shrinking them, so that no case runs twice"
     ),

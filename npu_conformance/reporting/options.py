@@ -53,23 +53,26 @@ def duration(text: str) -> float:
     return seconds
 
 
-DIAGNOSIS_OPTIONS: dict[str, dict[str, Any]] = {
-    "--npu-diagnose-for": {
-        "metavar": "TIME",
-        "type": duration,
-        "help": "how long to diagnose and shrink failures after the last case, such as 30s (default 3m)",
-    },
-    "--npu-shrink": {
-        "metavar": "N",
-        "type": count,
-        "help": "with --npu-report, shrink N cases of each finding to reproducers (default 3)",
-    },
-    "--npu-shrink-runs": {
-        "metavar": "N",
-        "type": count,
-        "help": "backend runs for shrinking one case (default 100)",
-    },
-}
+def diagnosis_options(default_time: str) -> dict[str, dict[str, Any]]:
+    return {
+        "--npu-diagnose-for": {
+            "metavar": "TIME",
+            "type": duration,
+            "help": "how long to diagnose and shrink failures after the last case, such as 30s "
+            f"(default {default_time})",
+        },
+        "--npu-shrink": {
+            "metavar": "N",
+            "type": count,
+            "help": "with --npu-report, shrink N cases of each finding to reproducers (default 3)",
+        },
+        "--npu-shrink-runs": {
+            "metavar": "N",
+            "type": count,
+            "help": "backend runs for shrinking one case (default 100)",
+        },
+    }
+
 
 REPORT_OPTIONS: dict[str, dict[str, Any]] = {
     "--npu-report": {

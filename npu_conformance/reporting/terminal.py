@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from npu_conformance.core.model_ids import is_whole_model
+from npu_conformance.core.model_ids import headed_model, is_whole_model
 from npu_conformance.core.verdict import Outcome, Verdict
 from npu_conformance.findings.finding import Finding
 from npu_conformance.reporting.case_gate import Change
@@ -74,7 +74,10 @@ def _by_message(
     """What is said of a user's whole model comes first, so that its many layers cannot crowd it out."""
     groups = sorted(
         group(verdicts, messages).items(),
-        key=lambda item: (not any(is_whole_model(v.family, v.id) for v in item[1]), -len(item[1])),
+        key=lambda item: (
+            not any(is_whole_model(v.family, v.id) or headed_model(v.family, v.id) for v in item[1]),
+            -len(item[1]),
+        ),
     )
     if groups:
         yield Line(title, "yellow", bold=True)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from npu_conformance.core.model_ids import is_whole_model, model_name
-from npu_conformance.core.verdict import Verdict
+from npu_conformance.core.model_ids import headed_model, is_whole_model, model_name
+from npu_conformance.core.verdict import MODELS_FAMILY, Verdict
 from npu_conformance.reporting.results import Results
 from npu_conformance.reporting.wording import a_few, counted
 
@@ -18,7 +18,9 @@ def unchecked_clause(results: Results) -> str:
     wholes = {*run.models, *(v.id for v in results.verdicts if is_whole_model(v.family, v.id))} - elsewhere
     unchecked = _names(whole for whole in wholes if whole not in verdicts or not _checked(verdicts[whole]))
     models = _names(wholes)
-    return f"; {len(unchecked):,} of {counted(len(models), 'model')} not checked whole" if models else ""
+    clause = f"; {len(unchecked):,} of {counted(len(models), 'model')} not checked whole" if models else ""
+    cut = unchecked & _names(_checked_heads(results))
+    return clause + (f" ({len(cut):,} checked as far as a custom operator)" if cut else "")
 
 
 def no_model_checked(results: Results) -> str | None:
@@ -26,9 +28,11 @@ def no_model_checked(results: Results) -> str | None:
     verdicts = {verdict.id: verdict for verdict in results.verdicts}
     wholes = sorted(set(results.run.models) & set(results.run.selected))
     # Another shard may have checked one. The merge sees them all.
-    if not verdicts.keys() >= set(wholes):
+    heads_selected = (each for each in results.run.selected if headed_model(MODELS_FAMILY, each))
+    if not verdicts.keys() >= {*wholes, *heads_selected}:
         return None
-    unchecked = [whole for whole in wholes if not _checked(verdicts[whole])]
+    heads = _checked_heads(results)
+    unchecked = [whole for whole in wholes if not _checked(verdicts[whole]) and whole not in heads]
     unexcused = [whole for whole in unchecked if not _excluded(verdicts[whole])]
     if not unexcused or _names(unchecked) != _names(wholes):
         return None
@@ -36,6 +40,11 @@ def no_model_checked(results: Results) -> str | None:
         "no model was checked whole, and neither [supports] nor [known_failures] in the target file "
         f"excludes {a_few(unexcused)}"
     )
+
+
+def _checked_heads(results: Results) -> set[str]:
+    """The models of which all was checked but the custom operators that end them."""
+    return {whole for v in results.verdicts if (whole := headed_model(v.family, v.id)) and _checked(v)}
 
 
 def _names(wholes: Iterable[str]) -> set[str]:

@@ -19,12 +19,18 @@ from npu_conformance.ethos_u.rules import Reading
 from reference_compiler.tflite import schema
 from reference_compiler.tflite.model import Array, InvalidModel, Model, Operator, Tensor
 from reference_compiler.tflite.reader import open_model, read_numbered
+from reference_compiler.tflite.state import Variable, variables
+from reference_compiler.tflite.support import UnsupportedModel
 
 NPU_OPERATOR = "ethos-u"
 
 _METADATA_SLOT = 6
 _ALLOCATION = "OfflineMemoryAllocation"
 _LARGEST_MEMORY = 2**31
+
+
+class NotEmulated(InvalidModel):
+    """A limit of this runtime, and no fault of the model."""
 
 
 def cpu_operators(model: Model) -> tuple[str, ...]:
@@ -72,15 +78,19 @@ class VelaModel:
                     self._check_outputs(index, parts)
         self._cpu = CpuOperators(data)
         self._numbers = {tensor: number for number, tensor in enumerate(tensors)}
+        self._variables = _variables(self.model)
+        self._held = {variable: variable.initial for variable in self._variables.values()}
+        self._state = [tensor for tensor in self._offsets if tensor.variable]
+        for tensor in self._state:
+            self._put(tensor, self._variables[tensor].initial)
 
     def run(self, inputs: Sequence[Array], progress: Callable[[int, int], None] | None = None) -> Run:
-        """Each inference starts with nothing written, and with state such as an LSTM's at zero."""
+        """Each inference starts with nothing written but the model's state, as the last one left it."""
         self._check_inputs(inputs)
         for store in (self._arena, *(region.store for region in self._fast.values())):
             store.forget()
-        for tensor in self._offsets:
-            if tensor.variable:
-                self._put(tensor, np.full(tensor.shape, tensor.zero_point))
+        for tensor in self._state:
+            self._arena.keep(self._offsets[tensor], tensor.nbytes)
         for tensor, values in zip(self.model.inputs, inputs, strict=True):
             self._put(tensor, values)
 
@@ -89,7 +99,12 @@ class VelaModel:
             with about_operator(self.model, index):
                 if index in self._programs:
                     self._programs[index].run(lambda: progress(next(done), total) if progress else None)
-                else:
+                elif operator.name == "READ_VARIABLE":
+                    self._put(operator.output, self._held[self._variables[operator.inputs[0]]])
+                elif operator.name == "ASSIGN_VARIABLE":
+                    handle, value = operator.inputs
+                    self._held[self._variables[handle]] = self._get(value, "what ASSIGN_VARIABLE assigns")
+                elif operator.name not in ("VAR_HANDLE", "CALL_ONCE"):
                     self._run_on_cpu(index, operator)
         return tuple(self._get(tensor, f"output {index}") for index, tensor in enumerate(self.model.outputs))
 
@@ -199,6 +214,14 @@ class VelaModel:
         return content.copy().view(tensor.dtype).reshape(tensor.shape)
 
 
+def _variables(model: Model) -> dict[Tensor, Variable]:
+    """TFLite Micro keeps resource variables outside the arena, and CALL_ONCE gives them their start."""
+    try:
+        return variables(model)
+    except UnsupportedModel as reason:
+        raise NotEmulated(str(reason)) from None
+
+
 def _bytes(tensor: Tensor) -> int:
     if tensor.dtype not in schema.NUMERIC_TYPES:
         raise InvalidModel(f"tensor {tensor.name[:60]!r} is of type {tensor.dtype}, which is not emulated")
@@ -214,8 +237,9 @@ def _checked_size(size: int) -> int:
 def _offsets(data: bytes, tensors: Sequence[Tensor], model: Model) -> dict[Tensor, int]:
     """Where Vela has put each tensor that is no constant. Those that it left to the runtime follow them."""
     root, _ = open_model(data)
-    if root.count(schema.ModelSlot.SUBGRAPHS) > 1:
-        raise InvalidModel("the model has several subgraphs, and only one is emulated")
+    starts = {body for each in model.operators if each.name == "CALL_ONCE" for body in each.subgraphs}
+    if root.count(schema.ModelSlot.SUBGRAPHS) > 1 + len(starts):
+        raise NotEmulated("the model has several subgraphs, and only one is emulated")
     buffers = root.tables(schema.ModelSlot.BUFFERS)
     planned: dict[Tensor, int] = {}
     for entry in root.tables(_METADATA_SLOT):
@@ -226,7 +250,11 @@ def _offsets(data: bytes, tensors: Sequence[Tensor], model: Model) -> dict[Tenso
     if not planned and len(cpu_operators(model)) < len(model.operators):
         raise InvalidModel(f"the model lacks the {_ALLOCATION} metadata, which says where its tensors lie")
 
-    sizes = {tensor: _bytes(tensor) for tensor in model.tensors if tensor.data is None}
+    sizes = {
+        tensor: _bytes(tensor)
+        for tensor in model.tensors
+        if tensor.data is None and tensor.dtype != "resource"
+    }
     offsets = {tensor: planned[tensor] for tensor in sizes if tensor in planned}
     end = max((offset + sizes[tensor] for tensor, offset in offsets.items()), default=0)
     for tensor in [tensor for tensor in sizes if tensor not in offsets]:

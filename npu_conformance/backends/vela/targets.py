@@ -7,7 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from npu_conformance.backends.vela.compiler import Compiler, VelaOutput
-from npu_conformance.backends.vela.model import NPU_OPERATOR, VelaModel, cpu_operators, payload_of
+from npu_conformance.backends.vela.model import (
+    NPU_OPERATOR,
+    NotEmulated,
+    VelaModel,
+    cpu_operators,
+    payload_of,
+)
 from npu_conformance.core.case import Run
 from npu_conformance.core.errors import BadInput
 from npu_conformance.core.execution import CaseFailed
@@ -18,6 +24,7 @@ from npu_conformance.ethos_u.payload import ACCELERATORS
 from npu_conformance.ethos_u.rules import Reading, Rule
 from reference_compiler.tflite.model import Array, InvalidModel
 from reference_compiler.tflite.reader import read_model
+from reference_compiler.tflite.state import has_state
 
 _REFUSALS = (InvalidModel, InvalidPayload, ProgramFault)
 
@@ -59,11 +66,15 @@ class _Runnable(Compiled):
     data: bytes = b""
     loaded: dict[Rule | None, VelaModel] = field(default_factory=dict)
     """By the rule that is read the rival way."""
+    history: list[list[Array]] = field(default_factory=list)
+    """The inputs so far of a model with state, for a rival that joins the sequence late."""
 
     def infer(self, inputs: list[Array], reading: Reading) -> Run:
         rival = next(iter(reading.rivals), None)
         if rival not in self.loaded:
             self.loaded[rival] = VelaModel(self.data, reading)
+            for earlier in self.history:
+                self.loaded[rival].run(earlier)
         return self.loaded[rival].run(inputs)
 
 
@@ -98,10 +109,14 @@ class EmulatedVela(Vela):
         reading = compiled.loaded[None].reading if compiled.loaded else Reading()
         try:
             outputs = compiled.infer(inputs, reading)
+        except NotEmulated as limit:
+            raise CaseFailed(Outcome.UNSUPPORTED, f"a limit of the emulator: {limit}", "build") from None
         except _REFUSALS as error:
             doubts = [f"; it passes this check {name}" for name, _ in _rivals(compiled, inputs, reading)]
             raise CaseFailed(Outcome.ERROR, "".join([str(error), *doubts])) from None
         alternatives = dict(_rivals(compiled, inputs, reading))
+        if has_state(compiled.loaded[None].model):
+            compiled.history.append(inputs)
         signals = compiled.loaded[None].signals
         return RunResult(outputs, compiled.cycles, compiled.cpu_operators, alternatives, signals)
 

@@ -115,7 +115,11 @@ def test_values_beside_a_fallback_are_compared_on_request(judge, script, outcome
 )
 def test_a_cases_cycles_are_those_of_its_slowest_run(counts, repeats, cycles):
     left = [list(each) for each in counts]
-    execution = infer_runs(lambda run: Execution(outputs=((),), cycles=left[run].pop(0)), [0, 1], repeats)
+    execution = infer_runs(
+        lambda: lambda run: Execution(outputs=((),), cycles=left[run].pop(0)),
+        replace(CASE, runs=(0, 1)),
+        repeats,
+    )
     assert (execution.cycles, left) == (cycles, [[], []])
 
 
@@ -174,7 +178,7 @@ def test_operators_on_the_cpu_are_counted_however_they_are_spelt_or_held(judge):
 
 def test_cycles_that_one_inference_lacks_are_lost():
     counts = iter([100, None])
-    assert infer_runs(lambda run: Execution(((),), cycles=next(counts)), [(), ()], 1).cycles is None
+    assert infer_runs(lambda: lambda run: Execution(((),), cycles=next(counts)), CASE, 1).cycles is None
 
 
 def test_a_result_under_a_misspelt_name_is_an_error(tmp_path):

@@ -74,7 +74,11 @@ def test_each_cost_is_the_median_of_its_own_worst_run():
         cycles, energy = left[run].pop(0)
         return Execution(((),), cycles=cycles, metrics={"energy": energy, "arena": 64})
 
-    assert infer_runs(infer, range(3), 3).costs == {"cycles": 800, "arena": 64, "energy": 8}
+    assert infer_runs(lambda: infer, Case("", b"", range(3)), 3).costs == {
+        "cycles": 800,
+        "arena": 64,
+        "energy": 8,
+    }
     assert left == [[], [], []]
 
 
