@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from npu_conformance.authoring.sequences import runs_needed
 from npu_conformance.authoring.stimuli import random_runs
-from npu_conformance.authoring.stream import Stream
 from npu_conformance.core.case import Run
 from npu_conformance.core.errors import BadInput
 from npu_conformance.core.files import files_in
 from npu_conformance.core.protocol import Unsupported
-from npu_conformance.judging.sequences import LONGEST, runs_to_fill
 from reference_compiler.tflite.arrays import in_input_order, load_arrays
 from reference_compiler.tflite.model import Array, InvalidModel, Model, Tensor
 from reference_compiler.tflite.operators import Role, operands
 from reference_compiler.tflite.operators.indexing import index_bounds
 from reference_compiler.tflite.schema import NUMERIC_TYPES
 from reference_compiler.tflite.shape_folding import fold_shapes
-from reference_compiler.tflite.state import has_state
 
 RANDOM_RUNS = 2
+_LONGEST_SEQUENCE = 256
 Arrays = Array | Sequence[Array] | Mapping[str, Array]
 
 
@@ -113,9 +112,8 @@ def random_inputs(part: Model, whole: Model, afresh: bool = False) -> tuple[Run,
     for index, tensor in enumerate(part.inputs):
         if tensor.dtype not in NUMERIC_TYPES:
             raise Unsupported(f"input {index} has the type {tensor.dtype}, which is not a number")
-    count = min(runs_to_fill(part), LONGEST) if has_state(part) and not afresh else RANDOM_RUNS
-    stream = None if part is whole else Stream("indices")
-    runs = [_in_domain(part, run, stream) for run in random_runs(part, count, seed="model")]
+    count = RANDOM_RUNS if afresh else min(max(runs_needed(part), RANDOM_RUNS), _LONGEST_SEQUENCE)
+    runs = _first_indices(part, count) if part is whole else random_runs(part, count, seed="model")
     steering = _steering(part)
     known = _folded(whole) if steering else {}
     for index, tensor in enumerate(part.inputs):
@@ -125,18 +123,22 @@ def random_inputs(part: Model, whole: Model, afresh: bool = False) -> tuple[Run,
     return tuple(tuple(map(known.get, part.inputs, run)) for run in runs)
 
 
-def _in_domain(model: Model, run: Run, stream: Stream | None) -> Run:
-    """With no index out of bounds and no divisor of zero. A `stream` draws indices over all their range."""
-    values = dict(zip(model.inputs, run, strict=True))
-    for tensor in model.inputs:
-        for reader in model.consumers[tensor]:
-            if reader.name == "DIV" and reader.inputs[1] is tensor:
-                beside = tensor.zero_point + (-1 if tensor.zero_point > 0 else 1)
-                values[tensor] = np.where(values[tensor] == tensor.zero_point, beside, values[tensor])
-            elif any(each is tensor and operand.role is Role.INDICES for operand, each in operands(reader)):
-                drawn = stream.integers(0, 2**30, tensor.shape) if stream else values[tensor]
-                values[tensor] = (drawn % np.maximum(index_bounds(reader), 1)).reshape(tensor.shape)
-    return tuple(np.asarray(values[tensor], tensor.dtype) for tensor in model.inputs)
+def _first_indices(model: Model, count: int) -> tuple[Run, ...]:
+    """Random runs in which an index is 0 or 1, as stored results have it. Its layer gets all the others."""
+    bounds = {
+        tensor: np.maximum(index_bounds(operator), 1)
+        for operator in model.operators
+        for operand, tensor in operands(operator)
+        if operand.role is Role.INDICES and tensor in model.inputs
+    }
+    others = tuple(operator for operator in model.operators if bounds.keys().isdisjoint(operator.inputs))
+    return tuple(
+        tuple(
+            np.asarray(values % bounds[tensor].squeeze(), tensor.dtype) if tensor in bounds else values
+            for tensor, values in zip(model.inputs, run, strict=True)
+        )
+        for run in random_runs(replace(model, operators=others), count, seed="model")
+    )
 
 
 def _steering(model: Model) -> dict[Tensor, str]:

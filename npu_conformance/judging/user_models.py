@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
+from npu_conformance.authoring.sequences import runs_needed
 from npu_conformance.core.case import Case, CaseSpec
 from npu_conformance.core.errors import BadInput
 from npu_conformance.core.files import files_in, read_bytes
@@ -16,7 +17,6 @@ from npu_conformance.core.protocol import Unsupported
 from npu_conformance.core.verdict import MODELS_FAMILY
 from npu_conformance.hosting.oracle_process import Activations, IsolatedOracle, OracleFailure
 from npu_conformance.judging.layers import layer_case, layer_id, layer_model
-from npu_conformance.judging.sequences import runs_to_fill
 from npu_conformance.judging.tails import head_case, head_id, tail_of
 from npu_conformance.judging.user_inputs import Given, deal, random_inputs
 from reference_compiler.tflite.entry_points import EntryPoint, entry_points, with_first
@@ -137,10 +137,8 @@ class _Entry:
     def whole(self, afresh: bool = False) -> Case:
         case = replace(self.case, afresh=afresh)
         runs = case.runs or random_inputs(self.model, self.model, afresh)
-        if case.sequence and len(runs) < (needed := runs_to_fill(self.model)):
-            note = (
-                f"the oldest state may take {needed:,} runs to reach the output, and there are {len(runs):,}"
-            )
+        if case.sequence and len(runs) < (needed := runs_needed(self.model)):
+            note = f"a full check of its state takes {needed:,} runs, and the sequence has {len(runs):,}"
             case = replace(case, notes=(*case.notes, note))
         return replace(case, runs=runs)
 
