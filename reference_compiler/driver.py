@@ -24,6 +24,7 @@ from reference_compiler.passes.packing import pack_passes
 from reference_compiler.passes.padding import fold_padding
 from reference_compiler.passes.shapes import fold_shapes
 from reference_compiler.passes.support import check_support
+from reference_compiler.passes.variables import bind_variables
 from reference_compiler.passes.views import fold_views
 from reference_compiler.scheduling.dram_planning import check_dram, plan_dram
 from reference_compiler.scheduling.parallelizer import parallelize
@@ -46,6 +47,7 @@ class CompilerPass(NamedTuple):
 PIPELINE = (
     CompilerPass("fold-shapes", fold_shapes, printing.operators, verifier.graph),
     CompilerPass("check-support", check_support, printing.operators, verifier.graph),
+    CompilerPass("bind-variables", bind_variables, printing.operators, verifier.graph),
     CompilerPass("remove-dead-operators", remove_dead_operators, printing.operators, verifier.live_graph),
     CompilerPass("split-edges", split_edges, printing.operators, verifier.edges),
     CompilerPass("pack-passes", pack_passes, printing.passes, verifier.passes),
@@ -175,4 +177,6 @@ def _program(unit: Unit, stream: InstructionStream) -> Program:
         labels=tuple(PassLabel(npu_pass.names, macs(npu_pass.main)) for npu_pass in unit.passes),
         pass_of=np.array([task.npu_pass for task in unit.tasks], "<u4")[stream.tasks].tobytes(),
         dram_latency=unit.options.dram_latency,
+        variables=tuple(port(Edge(*numbered)) for numbered in enumerate(unit.variables)),
+        initial_state=b"".join(values.tobytes() for values in unit.variables.values()),
     )

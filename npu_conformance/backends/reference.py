@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib import metadata
 from typing import Any
 
@@ -13,6 +13,12 @@ from reference_compiler import Program, UnsupportedModel, run_program
 from reference_compiler.driver import resolve_options, run_pipeline
 from reference_compiler.emulator import warm_up
 from reference_compiler.tflite.model import Array
+
+
+@dataclass
+class _Loaded:
+    program: Program
+    state: bytes | None = None
 
 
 class Reference:
@@ -42,14 +48,15 @@ class Reference:
         # Here, so that the first compile of the emulator's core counts towards no case's timeout.
         warm_up()
 
-    def compile(self, model: bytes) -> Program:
+    def compile(self, model: bytes) -> _Loaded:
         try:
             program = run_pipeline(model, self._options).program
         except UnsupportedModel as error:
             raise Unsupported(str(error)) from None
         # The emulator gets the program file and nothing else.
-        return Program.from_bytes(program.to_bytes())
+        return _Loaded(Program.from_bytes(program.to_bytes()))
 
-    def run(self, compiled: Program, inputs: list[Array]) -> RunResult:
-        execution = run_program(compiled, inputs)
+    def run(self, compiled: _Loaded, inputs: list[Array]) -> RunResult:
+        execution = run_program(compiled.program, inputs, state=compiled.state)
+        compiled.state = execution.state
         return RunResult(execution.outputs, execution.cycles)

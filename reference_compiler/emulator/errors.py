@@ -39,7 +39,7 @@ _PLACES = {
     Memory.TABLE: "table[{}]",
 }
 _CAUSES = {
-    FaultCode.OPCODE: "has an opcode that the machine does not have",
+    FaultCode.INDEX: "has an index that is negative, or not below `index_limit`",
     FaultCode.FLAGS: "has a flag that its opcode does not have",
     FaultCode.MODE: "has a mode that its opcode does not have",
     FaultCode.COUNT: f"has counts that its opcode does not allow, or more than {MAX_POSITIONS:,} positions",

@@ -1,4 +1,4 @@
-"""The host's part: it puts constants and inputs in DRAM, and takes the outputs from there."""
+"""The host's part: it puts constants, state and inputs in DRAM, and takes the outputs and state from there."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,14 +29,30 @@ def checked_inputs(program: Program, inputs: Sequence[ArrayLike]) -> list[NDArra
     return arrays
 
 
-def load(machine: Machine, program: Program, inputs: list[NDArray[Any]]) -> None:
+def load(machine: Machine, program: Program, inputs: list[NDArray[Any]], state: bytes) -> None:
     machine.dram[CONSTANTS_BANK][program.constants_span] = np.frombuffer(program.constants, np.uint8)
     machine.dram_state[CONSTANTS_BANK][program.constants_span] = CONSTANT
+    start = 0
+    for port in program.variables:
+        machine.dram[port.bank][port.span] = np.frombuffer(state, np.uint8, port.size, start)
+        machine.dram_state[port.bank][port.span] = INPUT
+        start += port.size
     for port in program.inputs:
         values = inputs[port.index] if port.scale is None else _quantise(inputs[port.index], port)
         stored = np.ascontiguousarray(values, _little_endian(port)).reshape(-1)
         machine.dram[port.bank][port.span] = stored.view(np.uint8)
         machine.dram_state[port.bank][port.span] = INPUT
+
+
+def checked_state(program: Program, state: bytes | None) -> bytes:
+    size = len(program.initial_state)
+    if state is not None and not (isinstance(state, bytes) and len(state) == size):
+        raise ValueError(f"state must be the {size:,} bytes that an earlier run of this program left")
+    return program.initial_state if state is None else state
+
+
+def read_state(machine: Machine, program: Program) -> bytes:
+    return b"".join(machine.dram[port.bank][port.span].tobytes() for port in program.variables)
 
 
 def read_outputs(machine: Machine, program: Program) -> list[NDArray[Any]]:

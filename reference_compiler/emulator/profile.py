@@ -9,7 +9,7 @@ from reference_compiler.emulator.run import ProgramRun
 from reference_compiler.emulator.state import Integers
 from reference_compiler.machine.costs import element_bytes, on_compute_unit, on_dma_unit
 from reference_compiler.machine.encoding import decode
-from reference_compiler.machine.isa import DIRECTION_MASK, Direction, Field
+from reference_compiler.machine.isa import DIRECTION_MASK, Direction, Field, Opcode
 from reference_compiler.machine.program import PassLabel, Program
 
 
@@ -40,6 +40,7 @@ def profile(program: Program, execution: ProgramRun) -> list[PassProfile]:
     rows = decode(program.code)
     dma, compute = on_dma_unit(rows), on_compute_unit(rows)
     loads = rows[:, Field.FLAGS] & DIRECTION_MASK == Direction.DRAM_TO_LOCAL
+    loads |= rows[:, Field.OPCODE] == Opcode.GATHER
     moved = rows[:, Field.INNER] * rows[:, Field.OUTER] * rows[:, Field.B] * element_bytes(rows)
     busy = execution.end - execution.start
 

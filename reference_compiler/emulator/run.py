@@ -7,9 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from reference_compiler.emulator import errors, host, state
+from reference_compiler.emulator import errors, host
 from reference_compiler.emulator.loading import warm_up
-from reference_compiler.emulator.state import MAX_SHARED_ADDRESSES, Integers, Memory
+from reference_compiler.emulator.state import (
+    MAX_SHARED_ADDRESSES,
+    USE_SHARED,
+    Integers,
+    Memory,
+    Survey,
+    blank_history,
+    blank_survey,
+    blank_timeline,
+    power_on,
+)
 from reference_compiler.machine.costs import MAX_DRAM_LATENCY
 from reference_compiler.machine.program import Program
 
@@ -24,6 +34,7 @@ class ProgramRun:
     Attributes:
         outputs: A numpy array for each of the model's outputs, in order.
         cycles: The cycles from the start to the last write.
+        state: What the model's variables now hold, for the next run. It is empty if there are none.
     """
 
     outputs: list[NDArray[Any]]
@@ -31,12 +42,14 @@ class ProgramRun:
     start: Integers
     """The cycle at which each instruction was issued. A Wait starts when it begins to stall."""
     end: Integers
+    state: bytes = b""
 
 
 def run_program(
     program: Program,
     inputs: Sequence[ArrayLike],
     *,
+    state: bytes | None = None,
     dram_latency: int | None = None,
     check_races: bool = True,
     progress: Callable[[int, int], None] | None = None,
@@ -46,6 +59,7 @@ def run_program(
     Args:
         program: What `compile_model` or `Program.from_bytes` returned.
         inputs: An array for each of the model's inputs, in order and with its shape and type.
+        state: The `state` of the run before. By default the variables start as TFLite starts them.
         dram_latency: The cycles that one vector takes to or from DRAM. By default it is the program's own.
         check_races: False lets a program whose threads race run, and read stale data as hardware would.
         progress: Called now and then with the number of instructions executed, and their total.
@@ -54,11 +68,12 @@ def run_program(
         A `ProgramRun`, with the outputs and the cycles.
 
     Raises:
-        ValueError: The inputs do not fit the model, or the latency is out of range.
+        ValueError: The inputs or the state do not fit the model, or the latency is out of range.
         MachineError: The program breaks a rule of the machine.
     """
     latency = _checked_latency(program.dram_latency if dram_latency is None else dram_latency)
     arrays = host.checked_inputs(program, inputs)
+    state = host.checked_state(program, state)
     warm_up()
     from reference_compiler.emulator.core import stages
 
@@ -67,12 +82,12 @@ def run_program(
     words = np.frombuffer(program.code, "<i8").reshape(-1, 2)
     thread_mask = architecture.number_of_threads - 1
 
-    survey = state.blank_survey()
+    survey = blank_survey()
     index, fault = stages.check(words, thread_mask, size, np.array(errors.capacities(program)), survey)
     if fault:
         raise errors.fault_error(program, index, fault)
 
-    timeline = state.blank_timeline(count)
+    timeline = blank_timeline(count)
     cycles = stages.sequence(words, thread_mask, size, architecture.thread_queue_depth, latency, timeline)
     order = timeline.order[: timeline.completed.sum()]
     # A missing Wait can cause both a race and a deadlock, and the race says more.
@@ -82,28 +97,29 @@ def run_program(
         raise errors.deadlock_error(program, timeline)
 
     local_depth, accumulator_depth = survey.extents[Memory.LOCAL], survey.extents[Memory.ACCUMULATORS]
-    machine = state.power_on(size, program.dram_used, local_depth, accumulator_depth)
-    host.load(machine, program, arrays)
+    machine = power_on(size, program.dram_used, local_depth, accumulator_depth)
+    host.load(machine, program, arrays, state)
     for first in range(0, count, _SLICE):
         index, fault = stages.execute(words, thread_mask, order[first : first + _SLICE], machine)
         if fault:
             raise errors.fault_error(program, index, fault)
         if progress:
             progress(min(first + _SLICE, count), count)
-    return ProgramRun(host.read_outputs(machine, program), cycles, timeline.start, timeline.end)
+    outputs = host.read_outputs(machine, program)
+    return ProgramRun(outputs, cycles, timeline.start, timeline.end, host.read_state(machine, program))
 
 
-def _check_races(program: Program, words: Integers, order: Integers, survey: state.Survey) -> None:
+def _check_races(program: Program, words: Integers, order: Integers, survey: Survey) -> None:
     from reference_compiler.emulator.core import stages
 
-    watched = survey.extents * (survey.uses == state.USE_SHARED)
+    watched = survey.extents * (survey.uses == USE_SHARED)
     total = watched.sum()
     if total > MAX_SHARED_ADDRESSES:
         raise errors.MachineError(
             f"the threads share {total:,} addresses, and the race check's limit is {MAX_SHARED_ADDRESSES:,}"
         )
     if total:
-        size, history = program.architecture.array_size, state.blank_history(watched)
+        size, history = program.architecture.array_size, blank_history(watched)
         index, memory, address, other_number = stages.find_race(words, size, order, history)
         if other_number:
             raise errors.race_error(program, index, other_number, memory, address)

@@ -37,7 +37,7 @@ class FaultCode(IntEnum):
     """The core returns a fault as one integer: from the top an address, a `Memory` and one of these."""
 
     NONE = 0
-    OPCODE = 1
+    INDEX = 1
     FLAGS = 2
     MODE = 3
     COUNT = 4

@@ -24,7 +24,7 @@ WIDTH = FIELDS + len(Register)
 ANY = -(2**62)
 """The instruction does not depend on this register."""
 
-ELEMENTS = {element.name.lower(): int(element) for element in Element}
+ELEMENTS = {element.name.lower(): int(element) for element in Element} | {"bool": int(Element.UINT8)}
 ELEMENT_BYTES = {dtype: isa.ELEMENT_BYTES[element] for dtype, element in ELEMENTS.items()}
 
 _NOWHERE: Walk = (0, ANY, ANY)
@@ -71,6 +71,22 @@ def dma(
     return _row(_MOVE, flags, ELEMENTS[dtype], counts, local, _fixed(lanes), dram)
 
 
+def gather(
+    banks: tuple[int, int],
+    dtype: str,
+    counts: Counts,
+    local: Walk,
+    dram: Walk,
+    lanes: int,
+    indices: tuple[int, int],
+) -> Row:
+    """`banks` are those of the values and of the indices, and `indices` their address and their limit."""
+    flags = banks[0] * isa.SECOND_BANK | banks[1] * isa.INDICES_IN_SECOND_BANK
+    strides = local[1], local[2], ANY, ANY, dram[1], dram[2]
+    fields = 0, int(Opcode.GATHER), flags, ELEMENTS[dtype], *counts, local[0], lanes, dram[0]
+    return (*fields, *strides, *_NO_SETTINGS[:-2], *indices)
+
+
 def move_in(
     dtype: str, counts: Counts, local: Walk, accumulators: Walk, zero_point: int = 0, accumulate: bool = False
 ) -> Row:
@@ -83,7 +99,14 @@ def move_out(dtype: str, counts: Counts, local: Walk, accumulators: Walk, output
     """`output_stage` holds the registers from RESCALE to LOOKUP."""
     flags = int(Direction.ACCUMULATORS_TO_LOCAL)
     return _row(
-        _MOVE, flags, ELEMENTS[dtype], counts, local, _NOWHERE, accumulators, (ANY, ANY, *output_stage)
+        _MOVE,
+        flags,
+        ELEMENTS[dtype],
+        counts,
+        local,
+        _NOWHERE,
+        accumulators,
+        (ANY, ANY, *output_stage, ANY, ANY),
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from reference_compiler.ir.stage import Copy, Filter, Map, Stage
+from reference_compiler.ir.stage import Copy, Filter, Gather, Map, Stage
 from reference_compiler.ir.task import LOCAL, Region
 from reference_compiler.ir.unit import Unit
 from reference_compiler.tflite.model import Operator, Tensor
@@ -21,7 +21,7 @@ def _typed(tensor: Tensor) -> str:
 
 def _operator(operator: Operator, names: dict[Tensor, str]) -> str:
     outputs = ", ".join(f"{names[tensor]}: {_typed(tensor)}" for tensor in operator.outputs)
-    return f"{outputs} = {operator.name}({', '.join(names[tensor] for tensor in operator.inputs)})"
+    return f"{outputs}{' = ' if outputs else ''}{operator.name}({', '.join(names[tensor] for tensor in operator.inputs)})"
 
 
 def _heading(unit: Unit, number: int) -> str:
@@ -62,8 +62,8 @@ def stages(unit: Unit) -> Iterator[str]:
 
 
 def _verb(stage: Stage) -> str:
-    if isinstance(stage, Copy):
-        return "copy"
+    if isinstance(stage, Copy | Gather):
+        return type(stage).__name__.lower()
     if isinstance(stage, Map):
         return f"reduce ({stage.reduction.combine.name.lower()})" if stage.reduction else "map"
     kind = "filter" if isinstance(stage.kernel, Filter) else f"{stage.kernel.value} pool"

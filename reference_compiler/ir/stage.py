@@ -1,4 +1,4 @@
-"""The three kinds of loop nest that operators are lowered to. A stage reads DRAM and writes DRAM."""
+"""The kinds of loop nest that operators are lowered to. A stage reads DRAM and writes DRAM."""
 
 from __future__ import annotations
 
@@ -21,6 +21,19 @@ class Copy:
     @property
     def reads(self) -> tuple[View, ...]:
         return (self.source,)
+
+
+@dataclass(frozen=True, eq=False)
+class Gather:
+    """output[i, n, j] = source[i, indices[n], j]. The indices are dense int32, and j is contiguous."""
+
+    source: View
+    indices: View
+    output: View
+
+    @property
+    def reads(self) -> tuple[View, ...]:
+        return self.source, self.indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,4 +141,4 @@ class WindowStage:
         return self.kernel.computed_bias if isinstance(self.kernel, Filter) else None
 
 
-Stage = Copy | Map | WindowStage
+Stage = Copy | Gather | Map | WindowStage

@@ -11,7 +11,7 @@ from reference_compiler.ir.task import Task
 from reference_compiler.ir.view import View
 from reference_compiler.machine.architecture import Architecture
 from reference_compiler.numerics.dialects import Dialect
-from reference_compiler.tflite.model import Model, Operator, Tensor
+from reference_compiler.tflite.model import Array, Model, Operator, Tensor
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,8 @@ class Unit:
     model: Model
     folded_shapes: frozenset[int] = frozenset()
     """The numbers, in the file, of the operators that became constants."""
+    variables: Mapping[Tensor, Array] = field(default_factory=dict)
+    """Each with its values before the first inference."""
     inputs: tuple[Edge, ...] = ()
     outputs: tuple[Edge, ...] = ()
     passes: tuple[NpuPass, ...] = ()

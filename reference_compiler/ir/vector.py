@@ -54,6 +54,10 @@ class Value:
         """1 or 0."""
         return self.apply(Simd.GREATER, other)
 
+    def differs(self, other: Value | int) -> Value:
+        """1 or 0."""
+        return abs(self - other).exceeds(0)
+
     def multiply_high(self, other: Value | int) -> Value:
         return self.apply(Simd.MULTIPLY_HIGH, other)
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reference_compiler.ir.stage import Copy, Map, Stage, WindowStage
+from reference_compiler.ir.stage import Copy, Gather, Map, Stage, WindowStage
 from reference_compiler.ir.task import LOCAL, Kind, Task
 from reference_compiler.ir.unit import Unit
 from reference_compiler.ir.view import Buffer, View, dense_strides
@@ -39,7 +39,8 @@ def live_graph(before: Unit, after: Unit) -> Problems:
     yield from graph(before, after)
     model = after.model
     for operator in model.operators:
-        if not any(model.consumers[tensor] or tensor in model.outputs for tensor in operator.outputs):
+        needed = any(model.consumers[tensor] or tensor in model.outputs for tensor in operator.outputs)
+        if not needed and not any(tensor.variable for tensor in operator.inputs):
             yield f"nothing needs {operator.name}"
 
 
@@ -59,7 +60,11 @@ def passes(_: Unit, unit: Unit) -> Problems:
     for operator in unit.model.operators:
         if placed[operator] != 1:
             yield f"{operator.name} is in {placed[operator]} passes"
-    stored = {*unit.model.inputs, *(tensor for tensor in unit.model.tensors if tensor.data is not None)}
+    stored = {
+        *unit.model.inputs,
+        *unit.variables,
+        *(tensor for tensor in unit.model.tensors if tensor.data is not None),
+    }
     for npu_pass in unit.passes:
         for tensor in _read_by(unit, npu_pass.main.inputs):
             if tensor not in stored:
@@ -89,15 +94,15 @@ def views(before: Unit, unit: Unit) -> Problems:
 
 
 def stages(_: Unit, unit: Unit) -> Problems:
-    """Follows each element: it is written before it is read, and only once unless it is a pass's scratch."""
-    of_tensors = {view.buffer for view in unit.views.values()}
+    """Follows each element: it is written before it is read, and only once unless it is scratch or state."""
+    of_tensors = {view.buffer for tensor, view in unit.views.items() if not tensor.variable}
     written: dict[Buffer, Array] = {}
 
     def state(buffer: Buffer) -> Array:
         return written.setdefault(buffer, np.full(buffer.size, buffer.data is not None))
 
-    for edge in unit.inputs:
-        state(unit.views[edge.tensor].buffer)[:] = True
+    for tensor in (*unit.model.inputs, *unit.variables):
+        state(unit.views[tensor].buffer)[:] = True
     for npu_pass in unit.passes:
         for stage in npu_pass.stages:
             where = f"a {type(stage).__name__} of {npu_pass.main.name}"
@@ -123,9 +128,9 @@ def stages(_: Unit, unit: Unit) -> Problems:
 
 def dram(_: Unit, unit: Unit) -> Problems:
     """Two buffers share a byte only if one is dead before the other's first stage."""
-    users = [[unit.views[edge.tensor] for edge in unit.inputs]]
+    users = [[unit.views[tensor] for tensor in (*unit.model.inputs, *unit.variables)]]
     users += [[*stage.reads, stage.output] for npu_pass in unit.passes for stage in npu_pass.stages]
-    users += [[unit.views[edge.tensor] for edge in unit.outputs]]
+    users += [[unit.views[tensor] for tensor in (*unit.model.outputs, *unit.variables)]]
     times: dict[Buffer, list[int]] = defaultdict(list)
     for time, used in enumerate(users):
         for view in used:
@@ -200,6 +205,8 @@ def _shapes_agree(stage: Stage) -> bool:
     match stage:
         case Copy(source):
             return source.shape == shape
+        case Gather(source, indices):
+            return shape == (source.shape[0], *indices.shape, source.shape[2])
         case Map(operands, reduction=None):
             return all(view.shape == shape for view in operands)
         case Map(operands):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from reference_compiler.ir.vector import Codes, Value, choose
-from reference_compiler.lowering import arithmetic
+from reference_compiler.lowering import arithmetic, gemmlowp
 from reference_compiler.machine.isa import Simd
 from reference_compiler.numerics.dialects import Dialect
 from reference_compiler.numerics.fixed_point import INT32_MAX, Integers, code_range
@@ -42,7 +42,7 @@ def activate(codes: Value, operator: Operator, dialect: Dialect) -> Codes:
             return arithmetic.interpolated(codes, table)
         case _:
             assert isinstance(parameters, Sigmoid16)
-            return arithmetic.stored(_sigmoid(codes, parameters), dtype)
+            return arithmetic.stored(sigmoid(codes, parameters), dtype)
 
 
 def _tabulated(codes: Value, table: Integers, lowest: int, dtype: str) -> Codes:
@@ -54,13 +54,13 @@ def _tabulated(codes: Value, table: Integers, lowest: int, dtype: str) -> Codes:
 
 
 def _inverse_root(x: Value, output: Requantization, dtype: str) -> Codes:
-    fraction, exponent = arithmetic.inverse_square_root(x.at_least(1))
+    fraction, exponent = gemmlowp.inverse_square_root(x.at_least(1))
     inverse = (x.apply(Simd.MOVE, 1 << unary.ROOT_BITS) >> exponent).multiply_high(fraction)
     steps = choose(1 - x.exceeds(0), INT32_MAX, arithmetic.rescaled(inverse, output.rescale))
     return Codes(steps, dtype, output.low, output.high, output.output_zero_point)
 
 
-def _sigmoid(codes: Value, parameters: Sigmoid16) -> Value:
+def sigmoid(codes: Value, parameters: Sigmoid16) -> Value:
     x = (codes * parameters.multiplier + ((1 << parameters.shift) >> 1)) >> parameters.shift
     bits = 8 if parameters.is_tanh else 9
     magnitude, negative = abs(x), 1 - x.exceeds(-1)

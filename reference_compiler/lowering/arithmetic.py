@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from reference_compiler.ir.vector import Codes, Value, choose
+from reference_compiler.ir.vector import Codes, Value
 from reference_compiler.machine.isa import Simd
-from reference_compiler.numerics import gemmlowp
 from reference_compiler.numerics.fixed_point import (
     INT32_MAX,
     INT32_MIN,
@@ -22,6 +21,26 @@ def stored(value: Value, dtype: str) -> Codes:
     return Codes(value, dtype, max(low, INT32_MIN), min(high, INT32_MAX))
 
 
+def wrapped(value: Value, dtype: str) -> Codes:
+    """As C converts an integer. For int64 the value must fit 32 bits."""
+    low, high = code_range(dtype)
+    if dtype == "bool":
+        return stored(value.differs(0), dtype)
+    spare = 64 - (high - low).bit_length()
+    return stored(value << spare >> spare if low else value & high, dtype)
+
+
+def truncated_quotient(dividend: Value, divisor: Value) -> Value:
+    """As C divides. Just under half a divisor less, the nearest quotient is the floor."""
+    size = abs(divisor)
+    floor = ((abs(dividend) << 1) - size + 1).apply(Simd.ROUND_DIVIDE, size << 1)
+    return floor * sign(dividend) * sign(divisor)
+
+
+def sign(value: Value) -> Value:
+    return value.at_most(1).at_least(-1)
+
+
 def requantized(value: Value, step: Requantization, dtype: str) -> Codes:
     rescale = None if _is_one(step.rescale) else step.rescale
     return Codes(value - step.input_zero_point, dtype, step.low, step.high, step.output_zero_point, rescale)
@@ -35,6 +54,8 @@ def _is_one(rescale: Rescale) -> bool:
 
 def rescaled(value: Value, rescale: Rescale) -> Value:
     """In SIMD operations, for the rescales that come before a kernel's last."""
+    if rescale.rounding is Rounding.HALF_AWAY:
+        return (value * int(rescale.multiplier)).round_shift(int(rescale.shift))
     assert rescale.rounding is Rounding.DOUBLE
     shift = int(rescale.shift) - 31
     return (value << max(-shift, 0)).multiply_high(int(rescale.multiplier)).round_shift(max(shift, 0))
@@ -52,34 +73,3 @@ def looked_up(index: Value, table: Integers, dtype: str, lowest: int = 0) -> Cod
 
 def interpolated(value: Value, table: Integers) -> Codes:
     return Codes(value, "int16", *code_range("int16"), table=table, interpolates=True)
-
-
-def _saturating_shift(value: Value, exponent: int) -> Value:
-    return (value << exponent).at_most(INT32_MAX).at_least(INT32_MIN)
-
-
-def reciprocal_fraction(x: Value) -> Value:
-    """The fraction of `gemmlowp.reciprocal`."""
-    normalised = x << (32 - x.bit_length())
-    half_denominator = (normalised - 1).apply(Simd.ROUND_DIVIDE, 2)
-    estimate = half_denominator.multiply_high(
-        gemmlowp.constant(gemmlowp.NEWTON_SLOPE, 2)
-    ) + gemmlowp.constant(gemmlowp.NEWTON_START, 2)
-    for _ in range(gemmlowp.NEWTON_STEPS):
-        error = gemmlowp.constant(1, 2) - half_denominator.multiply_high(estimate)
-        estimate = estimate + _saturating_shift(estimate.multiply_high(error), 2)
-    return _saturating_shift(estimate, 1)
-
-
-def inverse_square_root(x: Value) -> tuple[Value, Value]:
-    """`gemmlowp.inverse_square_root`, for x from 1 to 2^16."""
-    bit_pairs = ((31 - x.bit_length()) >> 1) - 1
-    half_input = ((x << (bit_pairs << 1)) >> 1).round_shift(1)
-    estimate = x.apply(Simd.MOVE, gemmlowp.constant(1, 3))
-    for _ in range(5):
-        cube = _saturating_shift(estimate.multiply_high(estimate).multiply_high(estimate), 6)
-        improved = estimate.multiply_high(gemmlowp.constant(1.5, 3)) - half_input.multiply_high(cube)
-        estimate = _saturating_shift(improved, 3)
-    # A negative count shifts by nothing.
-    fraction = estimate.multiply_high(gemmlowp.constant(0.5**0.5)) << (bit_pairs - 11)
-    return choose(1 - x.exceeds(1), INT32_MAX, fraction), (11 - bit_pairs).at_least(0)

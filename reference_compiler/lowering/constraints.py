@@ -10,6 +10,7 @@ from reference_compiler.tflite.operators import Role, data_inputs, operands
 from reference_compiler.tflite.operators.signatures import SIGNATURES, signature
 
 CODE_TYPES = ("int8", "uint8", "int16")
+INTEGER_TYPES = (*CODE_TYPES, "int32", "int64", "bool")
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def _data(operator: Operator) -> tuple[Tensor, ...]:
 
 
 def _one_of(choices: Sequence[str]) -> str:
-    return f"{', '.join(choices[:-1])} or {choices[-1]}"
+    return " or ".join(filter(None, (", ".join(choices[:-1]), choices[-1])))
 
 
 def types(*dtypes: str) -> Constraint:
@@ -38,6 +39,8 @@ def types(*dtypes: str) -> Constraint:
 
 
 CODES = types(*CODE_TYPES)
+NUMBERS = types(*CODE_TYPES, "int32")
+INTEGERS = types(*INTEGER_TYPES)
 
 
 def signatures(name: str) -> Constraint:
@@ -48,14 +51,17 @@ def signatures(name: str) -> Constraint:
     )
 
 
-@constraint("Shapes, axes, paddings and other parameters must be constants.")
+@constraint(
+    "Axes, paddings and other parameters must be constants. A shape may also be an input of the model, and is "
+    "then taken to be the one that the file states."
+)
 def constant_parameters(operator: Operator) -> bool:
     return all(tensor.data is not None for role, tensor in operands(operator) if role.role is Role.PARAMETER)
 
 
-@constraint("No operand may be a variable.")
-def stateless(operator: Operator) -> bool:
-    return not any(tensor.variable for tensor in operator.inputs)
+@constraint("Only its state may be a variable.")
+def no_stray_variable(operator: Operator) -> bool:
+    return not any(tensor.variable and role.role is not Role.STATE for role, tensor in operands(operator))
 
 
 @constraint("An input may be empty only if the output is.")
@@ -63,9 +69,9 @@ def not_empty(operator: Operator) -> bool:
     return not operator.output.size or all(tensor.size for tensor in data_inputs(operator))
 
 
-@constraint("Its inputs and outputs must each have one scale and zero point.")
+@constraint("Its inputs and outputs of 8 or 16 bits must each have one scale and zero point.")
 def quantized(operator: Operator) -> bool:
-    return all(has_one_scale(tensor) for tensor in _data(operator))
+    return all(has_one_scale(tensor) for tensor in _data(operator) if tensor.dtype in CODE_TYPES)
 
 
 def has_one_scale(tensor: Tensor) -> bool:
@@ -88,4 +94,4 @@ def keeps_the_scale(activation: Operator) -> bool:
     return activation.name not in _REQUANTISING or activation.inputs[0].scale == activation.output.scale
 
 
-FOR_EVERY_OPERATOR = (constant_parameters, stateless)
+FOR_EVERY_OPERATOR = (constant_parameters, no_stray_variable)

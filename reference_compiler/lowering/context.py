@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from reference_compiler.ir.stage import Copy, Map, Reduction, Stage
+from reference_compiler.ir.stage import Copy, Filter, Map, Reduction, Stage, WindowAxis, WindowStage
 from reference_compiler.ir.unit import NpuPass, Unit
 from reference_compiler.ir.vector import Codes
 from reference_compiler.ir.view import View
@@ -22,10 +22,14 @@ class Context:
         self.dialect = unit.options.dialect
         self.array_size = unit.options.architecture.array_size
         self.folded_pads = unit.folded_pads
-        self.output = unit.views[npu_pass.outputs[0]]
-        """Where the last of the pass's activations goes."""
+        self._outputs = npu_pass.outputs
         self._views = unit.views
         self._activations = npu_pass.operators[1:]
+
+    @property
+    def output(self) -> View:
+        """Where the last of the pass's activations goes."""
+        return self._views[self._outputs[0]]
 
     def view(self, tensor: Tensor) -> View:
         return self._views[tensor]
@@ -57,6 +61,12 @@ class Context:
             self.copy(source, view)
         else:
             self.copy(self.dense(source).split_axes(output.shape), output)
+
+    def matrix_product(self, left: View, kernel: Filter, output: View, result: Codes) -> None:
+        """[rows, depth] times the kernel, which is 1×1."""
+        rows = WindowAxis(output.shape[0], output.shape[0])
+        source, target = (view.split_axes((1, 1, *view.shape)) for view in (left, output))
+        self.stages.append(WindowStage(source, target, WindowAxis(1, 1), rows, kernel, result))
 
     def map(self, operands: Sequence[View], output: View, result: Codes) -> None:
         """The operands are broadcast to the output's shape."""

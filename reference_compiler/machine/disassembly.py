@@ -8,6 +8,7 @@ from reference_compiler.machine.isa import (
     ACCUMULATE,
     DIRECTION_MASK,
     IMMEDIATE,
+    INDICES_IN_SECOND_BANK,
     SECOND_BANK,
     TABLE,
     Direction,
@@ -28,6 +29,7 @@ MNEMONICS = {
     Opcode.LOAD_WEIGHTS: "LoadWeights",
     Opcode.SIMD: "SIMD",
     Opcode.LOAD_STAGE: "LoadStage",
+    Opcode.GATHER: "Gather",
     Opcode.CONFIGURE: "Configure",
 }
 _NAMED_VALUES: dict[int, type[IntEnum]] = {Register.RESCALE: RescaleMode, Register.LOOKUP: LookupMode}
@@ -43,6 +45,7 @@ def disassemble(program: Program) -> Iterator[str]:
     )
     yield from (_port("input", port) for port in program.inputs)
     yield from (_port("output", port) for port in program.outputs)
+    yield from (_port("variable", port) for port in program.variables)
     yield f"; constants: {len(program.constants)} bytes at dram{CONSTANTS_BANK}[{program.constants_address}]"
 
     rows = decode(program.code)
@@ -58,8 +61,6 @@ def disassemble(program: Program) -> Iterator[str]:
 def describe(row: Iterable[int]) -> str:
     """One instruction without its thread, such as `MatMul int8 4×8: acc[0] += local[32] × weights`."""
     _, opcode, flags, mode, inner, outer, a, b, c, *_ = map(int, row)
-    if opcode not in MNEMONICS:
-        return f"(opcode {opcode})"
     mnemonic = MNEMONICS[Opcode(opcode)]
     if opcode == Opcode.WAIT:
         return f"{mnemonic} for {c} of the other thread"
@@ -81,6 +82,8 @@ def _transfer(opcode: int, flags: int, a: int, b: int, c: int) -> str:
     if opcode == Opcode.LOAD_STAGE:
         return f"table[{b}] = {local}" if flags & TABLE else f"rescale = {local}"
     dram = f"dram{int(bool(flags & SECOND_BANK))}[{c}]"
+    if opcode == Opcode.GATHER:
+        return f"{local} = {dram} at indices in dram{flags & INDICES_IN_SECOND_BANK}, {b} lanes"
     return {
         Direction.DRAM_TO_LOCAL: f"{local} = {dram}, {b} lanes",
         Direction.LOCAL_TO_DRAM: f"{dram} = {local}, {b} lanes",

@@ -9,6 +9,7 @@ from enum import IntEnum
 INSTRUCTION_BYTES = 16
 MAX_COUNT = 2**16 - 1
 TABLE_ENTRIES = 513
+INDEX_BYTES = 4
 
 
 class Field(IntEnum):
@@ -30,6 +31,7 @@ class Opcode(IntEnum):
     LOAD_WEIGHTS = 3
     SIMD = 4
     LOAD_STAGE = 5
+    GATHER = 6
     CONFIGURE = 7
 
 
@@ -44,7 +46,9 @@ class Direction(IntEnum):
 
 DIRECTION_MASK = 0b0011
 SECOND_BANK = 0b0100
-"""Flag of a DataMove to or from DRAM."""
+"""Flag of a DataMove to or from DRAM, and of a Gather."""
+INDICES_IN_SECOND_BANK = 0b0001
+"""Flag of a Gather."""
 ACCUMULATE = 0b0100
 """Flag of a MatMul, and of a DataMove to the accumulators."""
 IMMEDIATE = 0b0001
@@ -106,6 +110,8 @@ class Register(IntEnum):
     CLAMP_LOW = 10
     CLAMP_HIGH = 11
     LOOKUP = 12
+    INDEX_ADDRESS = 13
+    INDEX_LIMIT = 14
 
 
 class RescaleMode(IntEnum):

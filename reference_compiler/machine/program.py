@@ -1,10 +1,12 @@
 """A compiled program, and its file."""
 
+import base64
 import json
 import math
 import struct
 import zlib
 from dataclasses import asdict, dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,8 @@ from reference_compiler.machine.architecture import MAX_BANK_BYTES, Architecture
 from reference_compiler.machine.costs import MAX_DRAM_LATENCY
 from reference_compiler.machine.isa import INSTRUCTION_BYTES
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no variables and no Gather."""
 MAX_INSTRUCTIONS = 2**24
 MAX_RANK = 16
 CONSTANTS_BANK = 1
@@ -34,7 +37,7 @@ class InvalidProgram(ValueError):
 
 @dataclass(frozen=True)
 class Port:
-    """Where the model's input or output number `index` lies in DRAM: dense, row-major, little-endian.
+    """Where the model's input, output or variable number `index` lies in DRAM: dense, row-major, little-endian.
 
     With a `scale`, the host's side is float32 and the host quantises or dequantises.
     """
@@ -110,6 +113,10 @@ class Program:
     pass_of: bytes = b""
     """For each instruction the number of its label, as uint32. May be empty."""
     dram_latency: int = 1
+    variables: tuple[Port, ...] = ()
+    """What lasts from one run to the next."""
+    initial_state: bytes = b""
+    """The bytes of the variables before the first run, one after another."""
 
     def __post_init__(self) -> None:
         if len(self.code) % INSTRUCTION_BYTES:
@@ -160,6 +167,8 @@ class Program:
             "inputs": [asdict(port) for port in self.inputs],
             "outputs": [asdict(port) for port in self.outputs],
             "labels": [asdict(label) for label in self.labels],
+            "variables": [asdict(port) for port in self.variables],
+            "initial_state": base64.b64encode(self.initial_state).decode(),
         }
         text = json.dumps(description, separators=(",", ":"), default=lambda number: number.item())
         sections = (text.encode(), self.code, self.constants, self.pass_of)
@@ -187,6 +196,8 @@ class Program:
                 labels=tuple(PassLabel(**_with_tuples(label)) for label in description["labels"]),
                 pass_of=pass_of,
                 dram_latency=description["dram_latency"],
+                variables=tuple(Port(**_with_tuples(port)) for port in description.get("variables", ())),
+                initial_state=base64.b64decode(description.get("initial_state", "")),
             )
         except KeyError as error:
             raise InvalidProgram(f"the program file is corrupt: its description lacks {error}") from None
@@ -202,7 +213,7 @@ class Program:
             _check_number("the end of the constants", self.constants_span.stop, 0, self.dram_used[1])
 
     def _check_ports(self) -> None:
-        for role, ports in (("input", self.inputs), ("output", self.outputs)):
+        for role, ports in (("input", self.inputs), ("output", self.outputs), ("variable", self.variables)):
             for port in ports:
                 _check_number(f"the end of {role} {port.index}", port.span.stop, 0, self.dram_used[port.bank])
             _check_number(f"the bytes of all {role}s", sum(port.size for port in ports), 0, MAX_BANK_BYTES)
@@ -212,10 +223,12 @@ class Program:
         if sorted(index for index, _, _ in kinds) != list(range(len(kinds))):
             raise InvalidProgram("the inputs must be numbered from 0, with one shape and host type each")
         constants = self.constants_span
-        for port in self.inputs:
+        if len(self.initial_state) != sum(port.size for port in self.variables):
+            raise InvalidProgram("the initial state must have the size of the variables")
+        for role, port in (*zip(repeat("input"), self.inputs), *zip(repeat("variable"), self.variables)):
             overlap = min(port.span.stop, constants.stop) - max(port.address, constants.start)
             if port.bank == CONSTANTS_BANK and overlap > 0:
-                raise InvalidProgram(f"input {port.index} overlaps the constants")
+                raise InvalidProgram(f"{role} {port.index} overlaps the constants")
 
 
 def _check_number(what: str, value: object, low: int, high: int) -> None:
@@ -239,9 +252,9 @@ def _sections(data: bytes) -> list[bytes]:
     if len(data) < _HEADER.size:
         raise InvalidProgram(f"the program file is truncated: it has only {len(data)} bytes")
     _, version, *lengths = _HEADER.unpack_from(data)
-    if version != FORMAT:
+    if not 1 <= version <= FORMAT:
         raise InvalidProgram(
-            f"the program file has format {version}, and this version reads format {FORMAT}: "
+            f"the program file has format {version}, and this version reads formats 1 to {FORMAT}: "
             "compile the model again"
         )
     end = _HEADER.size + sum(lengths)

@@ -29,7 +29,10 @@ def split_edges(unit: Unit) -> Unit:
 
 
 def _on_host(operator: Operator) -> bool:
-    return "float32" in (operator.inputs[0].dtype, operator.output.dtype)
+    return operator.name in ("QUANTIZE", "DEQUANTIZE") and "float32" in (
+        operator.inputs[0].dtype,
+        operator.output.dtype,
+    )
 
 
 def _inputs(model: Model, index: int, tensor: Tensor) -> list[Edge]:

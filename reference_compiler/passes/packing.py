@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from reference_compiler.ir.unit import NpuPass, Unit
 from reference_compiler.lowering.operators import LOWERINGS
+from reference_compiler.tflite.kernels.unary import UNARY_OPERATORS
 from reference_compiler.tflite.model import Model, Operator, Tensor
 from reference_compiler.tflite.operators import DESCRIPTIONS, Trait
 
@@ -30,13 +31,15 @@ def pack_passes(unit: Unit) -> Unit:
 
 def _follower(model: Model, outputs: set[Tensor], chain: list[Operator]) -> Operator | None:
     """The activation that can join the chain, if there is one."""
+    # An operator that only moves data has no arithmetic to join, so nothing is packed across a reshape.
+    if DESCRIPTIONS[chain[0].name].traits & (Trait.MOVES_DATA | Trait.STATEFUL):
+        return None
     between = chain[-1].output
     readers = model.consumers[between]
-    # An operator that only moves data has no arithmetic to join, so nothing is packed across a reshape.
-    if Trait.MOVES_DATA in DESCRIPTIONS[chain[0].name].traits or between in outputs or len(readers) != 1:
+    if between in outputs or len(readers) != 1:
         return None
     (reader,) = readers
-    if Trait.POINTWISE not in DESCRIPTIONS[reader.name].traits:
+    if reader.name not in UNARY_OPERATORS or (between.dtype == "int32" and reader.name != "QUANTIZE"):
         return None
     if _is_wide(reader) and sum(map(_is_wide, chain[1:])) == MAX_WIDE_ACTIVATIONS:
         return None

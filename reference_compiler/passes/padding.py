@@ -11,7 +11,7 @@ from reference_compiler.tflite.operators import geometry
 
 def fold_padding(unit: Unit) -> Unit:
     folded = {op.output: op for op in unit.model.operators if op.name == "PAD" and _folds(unit.model, op)}
-    passes = tuple(npu_pass for npu_pass in unit.passes if npu_pass.main.output not in folded)
+    passes = tuple(npu_pass for npu_pass in unit.passes if npu_pass.main not in folded.values())
     return replace(unit, passes=passes, folded_pads=folded)
 
 

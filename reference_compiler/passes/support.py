@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from reference_compiler.ir.unit import Unit
-from reference_compiler.lowering.constraints import CODE_TYPES, FOR_EVERY_OPERATOR, Constraint
+from reference_compiler.lowering.constraints import CODE_TYPES, FOR_EVERY_OPERATOR, INTEGER_TYPES, Constraint
 from reference_compiler.lowering.operators import LOWERINGS
 from reference_compiler.tflite.model import Model, Operator
 from reference_compiler.tflite.support import UnsupportedModel
@@ -29,12 +29,12 @@ def check_support(unit: Unit) -> Unit:
         also = f" Also refused: {more}." if others else ""
         raise UnsupportedModel(f"{operator.name} (operator {index}): {reason}{also}")
     for tensor in (*model.inputs, *model.outputs):
-        if tensor.dtype not in ("int8", "uint8", "int16", "int32", "int64", "float32"):
+        if tensor.dtype not in (*INTEGER_TYPES, "float32"):
             raise UnsupportedModel(f"tensor {tensor.name!r}: The host cannot pass {tensor.dtype} in or out.")
     for tensor in model.inputs:
-        if tensor.data is not None and tensor.size:
+        if (tensor.data is not None and tensor.size) or tensor.variable:
             raise UnsupportedModel(
-                f"tensor {tensor.name!r}: An input of the model must not be a constant too."
+                f"tensor {tensor.name!r}: An input of the model must not be a constant or a variable too."
             )
     for tensor in model.outputs:
         if tensor not in model.producers and (tensor.dtype == "float32" or tensor.variable):
@@ -47,7 +47,7 @@ def check_support(unit: Unit) -> Unit:
 def _refused_as(operator: Operator) -> str:
     """A bare name would read as if the compiler had no such operator."""
     dtypes = dict.fromkeys(tensor.dtype for tensor in operator.inputs if tensor.data is None)
-    odd = [dtype for dtype in dtypes if dtype not in CODE_TYPES and operator.name in LOWERINGS]
+    odd = [dtype for dtype in dtypes if dtype not in (*CODE_TYPES, "resource") and operator.name in LOWERINGS]
     return f"{operator.name} of {' and '.join(odd)}" if odd else operator.name
 
 

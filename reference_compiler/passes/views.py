@@ -17,13 +17,16 @@ from reference_compiler.tflite.operators import DESCRIPTIONS, Trait, data_inputs
 
 def fold_views(unit: Unit) -> Unit:
     model = unit.model
-    numbers = {tensor: number for number, tensor in enumerate(model.tensors)}
+    numbers = {
+        tensor: number for number, tensor in enumerate(dict.fromkeys((*model.tensors, *unit.variables)))
+    }
 
     def own_buffer(tensor: Tensor) -> View:
         return View.new(f"%{numbers[tensor]}", tensor.dtype, tensor.shape, tensor.data)
 
     # The host expects its tensors dense, and a constant lies as the model has it.
-    fixed = (*model.inputs, *model.outputs, *(tensor for tensor in model.tensors if tensor.data is not None))
+    constants = (tensor for tensor in model.tensors if tensor.data is not None)
+    fixed = (*model.inputs, *model.outputs, *unit.variables, *constants)
     views = {tensor: own_buffer(tensor) for tensor in fixed}
 
     # Backwards, producers are pointed at the place where their result is wanted.
@@ -31,7 +34,7 @@ def fold_views(unit: Unit) -> Unit:
         operator = npu_pass.main
         if operator.name in PARTS_OF_OUTPUT and operator.output not in views:
             views[operator.output] = own_buffer(operator.output)
-        if operator.output in views:
+        if operator.outputs and operator.output in views:
             for tensor, part in _wanted_at(operator, views[operator.output]):
                 if part is not None and part.fills_lanes:
                     views.setdefault(tensor, part)

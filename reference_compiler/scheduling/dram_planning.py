@@ -80,7 +80,10 @@ def _too_large(unit: Unit, constants: int, roughly: str = "") -> UnsupportedMode
 
 def _lifetimes(unit: Unit) -> dict[Buffer, tuple[int, int]]:
     """Each buffer's first and last stage, in order of the first. The host acts before and after all."""
-    inputs, outputs = ([unit.views[edge.tensor] for edge in edges] for edges in (unit.inputs, unit.outputs))
+    inputs, outputs = (
+        [unit.views[tensor] for tensor in (*edge, *unit.variables)]
+        for edge in (unit.model.inputs, unit.model.outputs)
+    )
     stages = [(*stage.reads, stage.output) for npu_pass in unit.passes for stage in npu_pass.stages]
     lifetimes: dict[Buffer, tuple[int, int]] = {}
     for time, views in enumerate([inputs, *stages, outputs]):

@@ -98,7 +98,7 @@ def _check_types(operator: Operator, description: Description) -> None:
         if (allowed := _TYPES_BY_ROLE.get(operand.role)) and tensor.dtype not in allowed:
             raise InvalidModel(f"its {operand.name} must be {' or '.join(allowed)}, not {tensor.dtype}")
         if operand.role is Role.STATE:
-            is_state = tensor.dtype == "resource" if description.family == "variable" else tensor.variable
+            is_state = tensor.variable or (tensor.dtype == "resource" and description.family == "variable")
             require(is_state, f"its {operand.name} must be a variable")
     if description.family == "comparison":
         first, second = operator.inputs

@@ -22,8 +22,10 @@ def geometry(array_size=8, local=256, accumulators=32, dram=2**20):
 
 
 def assert_matches(program, case, **options):
+    state = None
     for run, expected in zip(case.runs, load_oracle("litert").run(case.model, case.runs), strict=True):
-        execution = run_program(program, list(run), **options)
+        execution = run_program(program, list(run), state=state, **options)
+        state = execution.state
         for actual, wanted in zip(execution.outputs, expected, strict=True):
             np.testing.assert_array_equal(actual, wanted, err_msg=case.id, strict=True)
     return execution

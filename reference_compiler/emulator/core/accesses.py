@@ -5,6 +5,9 @@ from typing import NamedTuple
 from reference_compiler.emulator.core.decoder import (
     DATA_MOVE,
     DRAM_TO_LOCAL,
+    GATHER,
+    INDEX_ADDRESS,
+    INDEX_LIMIT,
     LOAD_STAGE,
     LOAD_WEIGHTS,
     LOCAL_TO_ACCUMULATORS,
@@ -29,7 +32,16 @@ from reference_compiler.emulator.core.faults import (
 )
 from reference_compiler.emulator.core.jit import compiled
 from reference_compiler.emulator.state import Integers
-from reference_compiler.machine.isa import DIRECTION_MASK, IMMEDIATE, SECOND_BANK, TABLE, TABLE_ENTRIES, Simd
+from reference_compiler.machine.isa import (
+    DIRECTION_MASK,
+    IMMEDIATE,
+    INDEX_BYTES,
+    INDICES_IN_SECOND_BANK,
+    SECOND_BANK,
+    TABLE,
+    TABLE_ENTRIES,
+    Simd,
+)
 
 
 class Access(NamedTuple):
@@ -69,6 +81,12 @@ def accesses(
             first = _strided(ACCUMULATORS, 1, b, instruction)
         if not flags & IMMEDIATE:
             second = accumulators
+    elif opcode == GATHER:
+        # It counts as reading all that its indices could name.
+        bank, length = DRAM1 if flags & SECOND_BANK else DRAM0, instruction.b * width
+        written, first = local, _joined(bank, length, c, instruction.inner, registers[INDEX_LIMIT])
+        bank = DRAM1 if flags & INDICES_IN_SECOND_BANK else DRAM0
+        second = _run(bank, instruction.outer * INDEX_BYTES, registers[INDEX_ADDRESS])
     elif opcode == DATA_MOVE:
         direction = flags & DIRECTION_MASK
         dram = _strided(DRAM1 if flags & SECOND_BANK else DRAM0, instruction.b * width, c, instruction)
@@ -92,9 +110,13 @@ def _run(memory: int, length: int, base: int) -> Access:
 
 @compiled
 def _strided(memory: int, length: int, operand: DecodedOperand, instruction: Instruction) -> Access:
+    return _joined(memory, length, operand, instruction.inner, instruction.outer)
+
+
+@compiled
+def _joined(memory: int, length: int, operand: DecodedOperand, inner: int, outer: int) -> Access:
     """Runs that touch or overlap are joined into one."""
     base, inner_stride, outer_stride = operand
-    inner, outer = instruction.inner, instruction.outer
     if 0 <= inner_stride <= length:
         length, inner = length + (inner - 1) * inner_stride, 1
     if 0 <= outer_stride <= length:

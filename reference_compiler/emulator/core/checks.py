@@ -1,6 +1,7 @@
 """Refuses an illegal instruction, an address out of bounds or too much work, before anything is allocated.
 
-Addresses never depend on data, so one walk over the stream checks them all. The later stages rely on it.
+Only a Gather's addresses depend on data, and a register bounds those. So one walk over the stream checks
+them all. The later stages rely on it.
 """
 
 from reference_compiler.emulator.core.accesses import accesses
@@ -8,9 +9,10 @@ from reference_compiler.emulator.core.decoder import (
     ACCUMULATORS_TO_LOCAL,
     CONFIGURE,
     DATA_MOVE,
+    GATHER,
+    INDEX_LIMIT,
     LOAD_STAGE,
     LOAD_WEIGHTS,
-    LOCAL_TO_DRAM,
     LOOKUP,
     MAT_MUL,
     RESCALE,
@@ -19,6 +21,7 @@ from reference_compiler.emulator.core.decoder import (
     Instruction,
     element_bytes,
     fetch,
+    uses_dma,
 )
 from reference_compiler.emulator.core.faults import (
     fault_at,
@@ -38,6 +41,8 @@ from reference_compiler.machine.isa import (
     ACCUMULATE,
     DIRECTION_MASK,
     IMMEDIATE,
+    INDICES_IN_SECOND_BANK,
+    SECOND_BANK,
     TABLE,
     Element,
     LookupMode,
@@ -53,9 +58,10 @@ _FORMS = {
     LOAD_WEIGHTS: (0, Element.INT16 + 1),
     SIMD: (IMMEDIATE, len(Simd)),
     LOAD_STAGE: (TABLE, len(Element)),
+    GATHER: (SECOND_BANK | INDICES_IN_SECOND_BANK, len(Element)),
     CONFIGURE: (0, REGISTERS),
 }
-_FLAGS, _MODES = zip(*(_FORMS.get(opcode, (0, 0)) for opcode in range(8)), strict=True)
+_FLAGS, _MODES = zip(*(_FORMS[opcode] for opcode in range(8)), strict=True)
 _RESCALE_MODES, _LOOKUP_MODES = len(RescaleMode), len(LookupMode)
 
 
@@ -78,6 +84,11 @@ def check(
         positions = instruction.inner * instruction.outer
         steps += positions if instruction.opcode == SIMD else positions * element_bytes(instruction.mode)
         macs += positions * size * size if instruction.opcode == MAT_MUL else 0
+        if instruction.opcode == GATHER:
+            limit = registers[instruction.thread, INDEX_LIMIT]
+            if limit <= 0:
+                return index, FaultCode.INDEX.value
+            steps += instruction.inner * limit
         if steps > MAX_VECTOR_STEPS or macs > MAX_MACS:
             return index, FaultCode.WORK.value
 
@@ -101,8 +112,6 @@ def check(
 @compiled
 def _illegal(instruction: Instruction, size: int) -> int:
     _, opcode, flags, mode, inner, outer, _, b, c = instruction
-    if _MODES[opcode] == 0:
-        return FaultCode.OPCODE.value
     if flags & ~_FLAGS[opcode] or (opcode == DATA_MOVE and flags == ACCUMULATORS_TO_LOCAL | ACCUMULATE):
         return FaultCode.FLAGS.value
     loads_rescale = opcode == LOAD_STAGE and flags != TABLE
@@ -123,7 +132,7 @@ def _illegal(instruction: Instruction, size: int) -> int:
         or (loads_rescale and inner > 1)
     ):
         return FaultCode.COUNT.value
-    if opcode == DATA_MOVE and flags & DIRECTION_MASK <= LOCAL_TO_DRAM and not 0 < b <= size:
+    if uses_dma(instruction) and not 0 < b <= size:
         return FaultCode.LANES.value
     if opcode == SIMD and mode >= Simd.LANE_SUM.value and not (flags == IMMEDIATE and 0 < c <= size):
         return FaultCode.LANES.value

@@ -10,12 +10,13 @@ from reference_compiler.machine import isa
 from reference_compiler.machine.isa import ELEMENT_BYTES, IMMEDIATE, Opcode, Register
 
 # numba compiles plain integers much faster than enum members.
-WAIT, MAT_MUL, DATA_MOVE, LOAD_WEIGHTS, SIMD, LOAD_STAGE, CONFIGURE = map(int, Opcode)
+WAIT, MAT_MUL, DATA_MOVE, LOAD_WEIGHTS, SIMD, LOAD_STAGE, GATHER, CONFIGURE = map(int, Opcode)
 DRAM_TO_LOCAL, LOCAL_TO_DRAM, LOCAL_TO_ACCUMULATORS, ACCUMULATORS_TO_LOCAL = map(int, isa.Direction)
 INT8, UINT8, INT16, INT32, INT64 = map(int, isa.Element)
 A_INNER, A_OUTER, B_INNER, B_OUTER, C_INNER, C_OUTER = map(int, list(Register)[:6])
 INPUT_ZERO_POINT, WEIGHT_ZERO_POINT = int(Register.INPUT_ZERO_POINT), int(Register.WEIGHT_ZERO_POINT)
 RESCALE, LOOKUP = int(Register.RESCALE), int(Register.LOOKUP)
+INDEX_ADDRESS, INDEX_LIMIT = int(Register.INDEX_ADDRESS), int(Register.INDEX_LIMIT)
 
 
 class Instruction(NamedTuple):
@@ -81,3 +82,9 @@ def element_bytes(mode: int) -> int:
     """1 for a mode that is no `Element`."""
     width: int = _BYTES_OF_MODE[mode]
     return width
+
+
+@compiled
+def uses_dma(instruction: Instruction) -> bool:
+    moves_dram = instruction.flags & isa.DIRECTION_MASK <= LOCAL_TO_DRAM
+    return instruction.opcode == GATHER or (instruction.opcode == DATA_MOVE and moves_dram)

@@ -1,6 +1,16 @@
 """Moves between DRAM and local memory."""
 
-from reference_compiler.emulator.core.decoder import Instruction, address, element_bytes, operands
+import numpy as np
+
+from reference_compiler.emulator.core.decoder import (
+    GATHER,
+    INDEX_ADDRESS,
+    INDEX_LIMIT,
+    Instruction,
+    address,
+    element_bytes,
+    operands,
+)
 from reference_compiler.emulator.core.faults import (
     fault_at,
     unwritten,
@@ -8,19 +18,25 @@ from reference_compiler.emulator.core.faults import (
 from reference_compiler.emulator.core.jit import compiled
 from reference_compiler.emulator.core.local import check_written
 from reference_compiler.emulator.state import CONSTANT, UNWRITTEN, WRITTEN, FaultCode, Integers, Machine
-from reference_compiler.machine.isa import SECOND_BANK
+from reference_compiler.machine.isa import INDEX_BYTES, INDICES_IN_SECOND_BANK, SECOND_BANK
 
 
 @compiled
 def load(instruction: Instruction, registers: Integers, machine: Machine) -> int:
+    """A DataMove from DRAM, or a Gather."""
     a, _, c = operands(instruction, registers)
     size, width = machine.array_size, element_bytes(instruction.mode)
     bank = 1 if instruction.flags & SECOND_BANK else 0
     dram, dram_state = machine.dram[bank], machine.dram_state[bank]
     length = instruction.b * width
     for outer in range(instruction.outer):
+        row = outer
+        if instruction.opcode == GATHER:
+            row, fault = _index(instruction, registers, machine, outer)
+            if fault:
+                return fault
         for inner in range(instruction.inner):
-            vector, first = address(a, outer, inner), address(c, outer, inner)
+            vector, first = address(a, outer, inner), address(c, row, inner)
             source, state, target = dram[first:], dram_state[first:], machine.local[vector * size :]
             for byte in range(length):
                 if state[byte] == UNWRITTEN:
@@ -31,6 +47,18 @@ def load(instruction: Instruction, registers: Integers, machine: Machine) -> int
             for part in range(width):
                 machine.local_state[vector + part] = WRITTEN
     return 0
+
+
+@compiled
+def _index(instruction: Instruction, registers: Integers, machine: Machine, number: int) -> tuple[int, int]:
+    """And a fault, or 0. Read as unsigned, a negative index is above every limit."""
+    bank = 1 if instruction.flags & INDICES_IN_SECOND_BANK else 0
+    first, index = registers[INDEX_ADDRESS] + number * INDEX_BYTES, 0
+    for byte in range(INDEX_BYTES):
+        if machine.dram_state[bank][first + byte] == UNWRITTEN:
+            return 0, unwritten(bank, first + byte)
+        index |= np.int64(machine.dram[bank][first + byte]) << 8 * byte
+    return index, 0 if index < registers[INDEX_LIMIT] else FaultCode.INDEX.value
 
 
 @compiled

@@ -5,6 +5,7 @@ from reference_compiler.emulator.core.decoder import (
     CONFIGURE,
     DATA_MOVE,
     DRAM_TO_LOCAL,
+    GATHER,
     LOAD_STAGE,
     LOAD_WEIGHTS,
     LOCAL_TO_ACCUMULATORS,
@@ -34,6 +35,8 @@ def execute(words: Integers, thread_mask: int, order: Integers, machine: Machine
             fault = simd.operate(instruction, registers, machine)
         elif opcode == LOAD_STAGE:
             fault = output_stage.load(instruction, machine)
+        elif opcode == GATHER:
+            fault = dma.load(instruction, registers, machine)
         elif opcode == DATA_MOVE:
             if direction == DRAM_TO_LOCAL:
                 fault = dma.load(instruction, registers, machine)

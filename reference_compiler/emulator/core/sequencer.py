@@ -11,12 +11,13 @@ from reference_compiler.emulator.core.decoder import (
     CONFIGURE,
     DATA_MOVE,
     DRAM_TO_LOCAL,
+    GATHER,
     LOAD_WEIGHTS,
-    LOCAL_TO_DRAM,
     WAIT,
     Instruction,
     element_bytes,
     fetch,
+    uses_dma,
 )
 from reference_compiler.emulator.core.jit import compiled
 from reference_compiler.emulator.state import IDLE, NEVER, THREADS, Integers, Timeline
@@ -49,13 +50,13 @@ def sequence(
             _, opcode, flags, mode, inner, outer, _, _, c = instruction
             width = element_bytes(mode)
             done = now + _cost(
-                opcode, flags, inner * outer, width, previous_opcode, weight_bytes, size, latency
+                opcode, flags, inner, outer, width, previous_opcode, weight_bytes, size, latency
             )
             if opcode == WAIT:
                 if completed[1 - instruction.thread] < c:
                     continue
             elif opcode != CONFIGURE:
-                on_dma = opcode == DATA_MOVE and flags & DIRECTION_MASK <= LOCAL_TO_DRAM
+                on_dma = uses_dma(instruction)
                 if (dma_free if on_dma else compute_free) > now:
                     continue
                 if on_dma:
@@ -112,4 +113,5 @@ def _dispatch(
 @compiled
 def _writes_local(instruction: Instruction) -> bool:
     direction = instruction.flags & DIRECTION_MASK
-    return instruction.opcode == DATA_MOVE and direction in (DRAM_TO_LOCAL, ACCUMULATORS_TO_LOCAL)
+    moves_there = instruction.opcode == DATA_MOVE and direction in (DRAM_TO_LOCAL, ACCUMULATORS_TO_LOCAL)
+    return moves_there or instruction.opcode == GATHER

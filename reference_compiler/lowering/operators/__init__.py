@@ -9,17 +9,31 @@ from reference_compiler.ir.unit import Unit
 from reference_compiler.lowering.context import Context, Lowering
 from reference_compiler.lowering.operators import (
     elementwise,
+    indexing,
     linear,
+    logic,
     movement,
     pooling,
     reductions,
     resize,
     softmax,
+    stateful,
 )
 
 LOWERINGS: Mapping[str, Lowering] = {
     name: lowering
-    for family in (linear, pooling, reductions, elementwise, softmax, movement, resize)
+    for family in (
+        linear,
+        pooling,
+        reductions,
+        elementwise,
+        softmax,
+        movement,
+        resize,
+        logic,
+        indexing,
+        stateful,
+    )
     for lowering in family.LOWERINGS
     for name in lowering.operators
 }
@@ -30,7 +44,7 @@ def lower_operators(unit: Unit) -> Unit:
     passes = []
     for npu_pass in unit.passes:
         context = Context(unit, npu_pass)
-        if any(tensor.size for tensor in npu_pass.outputs):
+        if not npu_pass.outputs or any(tensor.size for tensor in npu_pass.outputs):
             LOWERINGS[npu_pass.main.name].lower(npu_pass.main, context)
         if context.stages:
             passes.append(replace(npu_pass, stages=tuple(context.stages)))

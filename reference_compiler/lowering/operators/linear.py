@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from reference_compiler.ir.stage import Filter, WindowAxis, WindowStage
+from reference_compiler.ir.stage import Filter, WindowStage
 from reference_compiler.ir.vector import ACCUMULATED, Codes
 from reference_compiler.ir.view import View
 from reference_compiler.lowering import constraints
@@ -93,12 +93,8 @@ def _multiply(operator: Operator, context: Context, left: View, right: View) -> 
     batch, rows = output.shape[:-2], output.shape[-2]
     left, right = left.broadcast((*batch, rows, depth)), right.broadcast((*batch, depth, width))
     for index in np.ndindex(batch):
-        source = left.at(index).split_axes((1, 1, rows, depth))
-        part = output.at(index).split_axes((1, 1, rows, width))
         kernel = _filter(_matrix(right.at(index)), parameters, bias)
-        context.stages.append(
-            WindowStage(source, part, WindowAxis(1, 1), WindowAxis(rows, rows), kernel, result)
-        )
+        context.matrix_product(left.at(index), kernel, output.at(index), result)
 
 
 def _matrix(view: View) -> Array | View:

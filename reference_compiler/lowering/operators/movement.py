@@ -58,6 +58,7 @@ SELECTIONS: Mapping[str, Callable[[Operator, View], list[View]]] = {
     "TRANSPOSE": lambda op, source: [source.permute(geometry.permutation(op))],
     "REVERSE_V2": _reversed,
     "TILE": _tiled,
+    "BROADCAST_TO": lambda op, source: [source.broadcast(op.output.shape)],
 }
 """For each output, a view of the input with that output's values in order, though perhaps not its shape."""
 
@@ -115,9 +116,12 @@ def _assemble(operator: Operator, context: Context) -> None:
 
 
 def _pad(operator: Operator, context: Context) -> None:
-    """Grows the filled part one axis at a time, so that the corners come out right when it mirrors."""
     _assemble(operator, context)
-    output, filled = context.output, _interior(operator)
+    _surround(operator, context, context.output, _interior(operator))
+
+
+def _surround(operator: Operator, context: Context, output: View, filled: list[range]) -> None:
+    """Grows the filled part one axis at a time, so that the corners come out right when it mirrors."""
     for axis in reversed(range(len(filled))):
         inside, filled[axis] = filled[axis], range(output.shape[axis])
         slab = output.take(*filled)
@@ -129,6 +133,29 @@ def _pad(operator: Operator, context: Context) -> None:
                 context.copy(slab.along(axis, _mirrored(operator, border, inside)), target)
             else:
                 context.copy(_padding(operator, context, target), target)
+
+
+def _between_space_and_batch(operator: Operator, context: Context) -> None:
+    """Each place within a block has its own part of the batch."""
+    to_batch = operator.name == "SPACE_TO_BATCH_ND"
+    source = context.view(operator.inputs[0])
+    space, batched = (source, context.output) if to_batch else (context.output, source)
+    (batch, *plane, channels), (blocks, edges) = space.shape, geometry.blocks(operator)
+    for number, place in enumerate(np.ndindex(blocks)):
+        part = batched.along(0, range(number * batch, (number + 1) * batch))
+        in_space, in_part = [range(batch)], [range(batch)]
+        for size, block, (before, _), offset in zip(plane, blocks, edges, place, strict=True):
+            in_space.append(range((offset - before) % block, size, block))
+            first = (in_space[-1].start + before) // block
+            in_part.append(range(first, first + len(in_space[-1])))
+        sides = space.take(*in_space, range(channels)), part.take(*in_part, range(channels))
+        context.copy(*(sides if to_batch else sides[::-1]))
+        if to_batch:
+            _surround(operator, context, part, [*in_part, range(channels)])
+
+
+def _fill(operator: Operator, context: Context) -> None:
+    context.copy(_padding(operator, context, context.output), context.output)
 
 
 def _mirrored(operator: Operator, border: range, inside: range) -> range:
@@ -145,13 +172,15 @@ def _padding(operator: Operator, context: Context, target: View) -> View:
     if value is not None and value.data is None:
         return context.view(value).split_axes(()).broadcast(target.shape)
     code = operator.output.zero_point if value is None or value.data is None else value.data.item()
-    return View.constant("padding", np.full(target.shape[-1], code, target.dtype)).broadcast(target.shape)
+    return View.constant("padding", np.full(target.shape[-1:], code, target.dtype)).broadcast(target.shape)
 
 
-_INTEGERS = (constraints.types(*constraints.CODE_TYPES, "int32", "int64"),)
+_INTEGERS = (constraints.INTEGERS,)
 
 LOWERINGS = (
     Lowering(tuple(SELECTIONS), _select, _INTEGERS),
     Lowering(("CONCATENATION", "PACK"), _assemble, _INTEGERS),
     Lowering(("PAD", "PADV2", "MIRROR_PAD"), _pad, _INTEGERS),
+    Lowering(("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), _between_space_and_batch, _INTEGERS),
+    Lowering(("FILL",), _fill, _INTEGERS),
 )

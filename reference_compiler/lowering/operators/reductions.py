@@ -10,7 +10,7 @@ from reference_compiler.ir.stage import Reduction
 from reference_compiler.ir.vector import ACCUMULATED, Codes, OperandValue
 from reference_compiler.ir.view import View
 from reference_compiler.lowering import constraints
-from reference_compiler.lowering.arithmetic import requantized, stored
+from reference_compiler.lowering.arithmetic import requantized, stored, truncated_quotient
 from reference_compiler.lowering.constraints import constraint
 from reference_compiler.lowering.context import Context, Lowering
 from reference_compiler.machine.isa import Simd
@@ -21,13 +21,21 @@ from reference_compiler.tflite.operators import geometry
 
 
 def _sum(operator: Operator, context: Context) -> None:
-    result = requantized(ACCUMULATED, sum_parameters(operator, context.dialect), operator.output.dtype)
     source = context.view(operator.inputs[0])
+    if source.dtype != "int32":
+        result = requantized(ACCUMULATED, sum_parameters(operator, context.dialect), operator.output.dtype)
+    elif operator.name == "MEAN":
+        count = ACCUMULATED.apply(Simd.MOVE, source.size // operator.output.size)
+        result = stored(truncated_quotient(ACCUMULATED, count), "int32")
+    else:
+        result = stored(ACCUMULATED, "int32")
     _reduce(context, [source], geometry.axes(operator), Reduction(OperandValue(0), Simd.ADD), result)
 
 
 def _extreme(operator: Operator, context: Context) -> None:
-    reduction = Reduction(OperandValue(0), Simd.MAX if operator.name == "REDUCE_MAX" else Simd.MIN)
+    reduction = Reduction(
+        OperandValue(0), Simd.MAX if operator.name in ("REDUCE_MAX", "REDUCE_ANY") else Simd.MIN
+    )
     source = context.view(operator.inputs[0])
     _reduce(context, [source], geometry.axes(operator), reduction, stored(ACCUMULATED, source.dtype))
 
@@ -63,13 +71,16 @@ def _offset_fits(operator: Operator) -> bool:
 
 LOWERINGS = (
     Lowering(
-        ("MEAN", "SUM"), _sum, (constraints.CODES, constraints.quantized, constraints.not_empty, _offset_fits)
+        ("MEAN", "SUM"),
+        _sum,
+        (constraints.NUMBERS, constraints.quantized, constraints.not_empty, _offset_fits),
     ),
     Lowering(
         ("REDUCE_MAX", "REDUCE_MIN"),
         _extreme,
-        (constraints.CODES, constraints.not_empty),
+        (constraints.NUMBERS, constraints.not_empty),
         packing=(constraints.keeps_the_scale,),
     ),
+    Lowering(("REDUCE_ALL", "REDUCE_ANY"), _extreme, (constraints.types("bool"), constraints.not_empty)),
     Lowering(("ARG_MAX",), _arg_max, (_reads_codes, constraints.not_empty)),
 )

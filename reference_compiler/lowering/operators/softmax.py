@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from reference_compiler.ir.stage import Reduction
 from reference_compiler.ir.vector import ACCUMULATED, Codes, OperandValue, Value
 from reference_compiler.ir.view import View
-from reference_compiler.lowering import arithmetic, constraints
+from reference_compiler.lowering import arithmetic, constraints, gemmlowp
 from reference_compiler.lowering.arithmetic import stored
 from reference_compiler.lowering.context import Context, Lowering
 from reference_compiler.machine.isa import Simd
@@ -37,7 +37,7 @@ def _steps_8(parameters: Softmax8, dtype: str) -> _Steps:
     steps = _FRACTION.multiply_high(exponential).round_shift(shift)
     return _Steps(
         exponential.round_shift(SUM_INTEGER_BITS),
-        lambda total: stored(arithmetic.reciprocal_fraction(total), "int32"),
+        lambda total: stored(gemmlowp.reciprocal_fraction(total), "int32"),
         Codes(steps, dtype, parameters.low, parameters.high, zero_point=parameters.low),
     )
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reference_compiler.ir.stage import Stage, WindowStage
+from reference_compiler.ir.stage import Gather, Stage, WindowStage
 from reference_compiler.ir.unit import Unit
 from reference_compiler.lowering.tiling.emitter import Emitter, Tiler
+from reference_compiler.lowering.tiling.gathers import GatherTiler
 from reference_compiler.lowering.tiling.local_memory import DoesNotFit
 from reference_compiler.lowering.tiling.maps import plan_map
 from reference_compiler.lowering.tiling.windows import plan_window
@@ -38,6 +39,8 @@ def tile_stages(unit: Unit) -> Unit:
 
 
 def _plan(stage: Stage, emitter: Emitter) -> Sequence[Tiler]:
+    if isinstance(stage, Gather):
+        return [GatherTiler(stage, emitter)]
     return plan_window(stage, emitter) if isinstance(stage, WindowStage) else [plan_map(stage, emitter)]
 
 

@@ -14,7 +14,7 @@ from reference_compiler.ir.task import Kind, Region, Task
 from reference_compiler.ir.unit import Options
 from reference_compiler.ir.view import View
 from reference_compiler.lowering.tiling.local_memory import LocalMemory, Ring, SpaceRequest
-from reference_compiler.lowering.tiling.transfers import transfer
+from reference_compiler.lowering.tiling.transfers import indexed_transfer, transfer
 from reference_compiler.machine.encoding import Rows
 from reference_compiler.machine.isa import MAX_COUNT, Direction
 from reference_compiler.machine.program import MAX_INSTRUCTIONS
@@ -74,6 +74,15 @@ class Emitter:
             draft.reads.update(self._transfer(draft, Direction.DRAM_TO_LOCAL, view, slot.start))
             draft.writes.add(slot)
         self._drafts[Kind.COMPUTE].reads.add(slot)
+        return slot
+
+    def gather(self, ring: Ring, source: View, indices: View) -> Region:
+        """The slot with source[:, indices, :]."""
+        slot, draft = ring.fill(), self._drafts.setdefault(Kind.LOAD, _Draft())
+        places = self._dram.locate(source.buffer), self._dram.locate(indices.buffer)
+        draft.rows += indexed_transfer(source, indices, places, slot.start, self.array_size)
+        draft.reads.update(self._touched(source), self._touched(indices))
+        draft.writes.add(slot)
         return slot
 
     def claim(self, ring: Ring) -> Region:
@@ -140,10 +149,14 @@ class Emitter:
         local: int,
         local_strides: Sequence[int] | None = None,
     ) -> list[Region]:
-        """Returns the DRAM that it touches. Constants never change, so they do not count."""
-        bank, address = place = self._dram.locate(view.buffer)
+        place = self._dram.locate(view.buffer)
         draft.rows += transfer(direction, view, place, local, local_strides, self.array_size)
+        return self._touched(view)
+
+    def _touched(self, view: View) -> list[Region]:
+        """Constants never change, so they do not count."""
         if view.buffer.data is not None:
             return []
+        bank, address = self._dram.locate(view.buffer)
         start, stop = (address + element * ELEMENT_BYTES[view.dtype] for element in view.span())
         return [Region(bank, start, stop)]

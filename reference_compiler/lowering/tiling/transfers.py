@@ -11,7 +11,7 @@ from reference_compiler.ir import instructions
 from reference_compiler.ir.dram import Address
 from reference_compiler.ir.instructions import ELEMENT_BYTES, Counts, Row, Walk
 from reference_compiler.ir.view import View, dense_strides, merge_axes
-from reference_compiler.machine.isa import Direction
+from reference_compiler.machine.isa import INDEX_BYTES, Direction
 from reference_compiler.tflite.model import Shape
 
 
@@ -53,6 +53,32 @@ def transfer(
         )
         for counts, here, there, lanes in moves
     ]
+
+
+def indexed_transfer(
+    source: View, indices: View, buffers: tuple[Address, Address], local: int, array_size: int
+) -> list[Row]:
+    """Loads source[:, indices, :], laid out as `transfer` would. The indices take the outer level of stride."""
+    (bank, address), (index_bank, index_address) = buffers
+    width, (outer, limit, channels) = ELEMENT_BYTES[source.dtype], source.shape
+    bounds = index_address + indices.offset * INDEX_BYTES, limit
+    plane, rows = indices.size * width, []
+    full, left = divmod(channels, array_size)
+    for first, blocks, lanes in ((0, full, array_size), (full, 1, left)):
+        axes = (blocks, outer * plane, array_size * width), (outer, plane, source.strides[0] * width)
+        (turns, here, there), (inner, *strides) = sorted(axes)
+        for turn in range(turns if lanes else 0):
+            start = address + (source.offset + first * array_size) * width + turn * there
+            walks = (
+                (local + first * outer * plane + turn * here, strides[0], width),
+                (start, strides[1], source.strides[1] * width),
+            )
+            rows.append(
+                instructions.gather(
+                    (bank, index_bank), source.dtype, (inner, indices.size), *walks, lanes, bounds
+                )
+            )
+    return rows
 
 
 @lru_cache(maxsize=64)

@@ -30,7 +30,7 @@ _INT8, _INT16 = code_range("int8"), code_range("int16")
 
 @dataclass(frozen=True, eq=False)
 class GateProducts:
-    """What the input, or the last output, gives to the gates. Rows run through `GATES`, and then the cells."""
+    """What the input, or the last output, gives to the gates. Rows go by `GATES`, and then by cell."""
 
     zero_point: int
     weights: Integers
