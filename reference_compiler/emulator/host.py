@@ -1,4 +1,4 @@
-"""The host's part: it puts constants, state and inputs in DRAM, and takes the outputs and state from there."""
+"""The host's part: it puts constants, state and inputs in DRAM, and takes outputs and state from there."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -21,7 +21,8 @@ def _typed(tensor: Tensor) -> str:
 
 def _operator(operator: Operator, names: dict[Tensor, str]) -> str:
     outputs = ", ".join(f"{names[tensor]}: {_typed(tensor)}" for tensor in operator.outputs)
-    return f"{outputs}{' = ' if outputs else ''}{operator.name}({', '.join(names[tensor] for tensor in operator.inputs)})"
+    call = f"{operator.name}({', '.join(names[tensor] for tensor in operator.inputs)})"
+    return f"{outputs} = {call}" if outputs else call
 
 
 def _heading(unit: Unit, number: int) -> str:

@@ -52,8 +52,8 @@ def signatures(name: str) -> Constraint:
 
 
 @constraint(
-    "Axes, paddings and other parameters must be constants. A shape may also be an input of the model, and is "
-    "then taken to be the one that the file states."
+    "Axes, paddings and other parameters must be constants. A shape may also be an input of the model, and "
+    "is then taken to be the one that the file states."
 )
 def constant_parameters(operator: Operator) -> bool:
     return all(tensor.data is not None for role, tensor in operands(operator) if role.role is Role.PARAMETER)

@@ -37,7 +37,7 @@ class InvalidProgram(ValueError):
 
 @dataclass(frozen=True)
 class Port:
-    """Where the model's input, output or variable number `index` lies in DRAM: dense, row-major, little-endian.
+    """Where input, output or variable number `index` lies in DRAM: dense, row-major, little-endian.
 
     With a `scale`, the host's side is float32 and the host quantises or dequantises.
     """

@@ -132,8 +132,8 @@ def _assign(operator: Operator, context: Context) -> None:
 
 
 @constraint(
-    "Its weights must be int8 constants with one scale, or int16 for SVDF's time weights, and its biases int32 "
-    "constants."
+    "Its weights must be int8 constants with one scale, or int16 for SVDF's time weights, and its biases "
+    "int32 constants."
 )
 def _constant_weights(operator: Operator) -> bool:
     return all(

@@ -58,7 +58,7 @@ def transfer(
 def indexed_transfer(
     source: View, indices: View, buffers: tuple[Address, Address], local: int, array_size: int
 ) -> list[Row]:
-    """Loads source[:, indices, :], laid out as `transfer` would. The indices take the outer level of stride."""
+    """Loads source[:, indices, :], laid out as `transfer` would. The indices take the outer stride."""
     (bank, address), (index_bank, index_address) = buffers
     width, (outer, limit, channels) = ELEMENT_BYTES[source.dtype], source.shape
     bounds = index_address + indices.offset * INDEX_BYTES, limit

@@ -114,7 +114,8 @@ class Executed:
     def unit(self):
         if self.opcode in (Opcode.WAIT, Opcode.CONFIGURE):
             return None
-        return "dma" if self.opcode == Opcode.DATA_MOVE and self.flags & 3 < 2 else "compute"
+        moves_dram = self.opcode == Opcode.DATA_MOVE and self.flags & 3 < 2
+        return "dma" if moves_dram or self.opcode == Opcode.GATHER else "compute"
 
 
 def parse(program):
@@ -229,6 +230,7 @@ class PlainMachine:
             Opcode.LOAD_WEIGHTS: self.load_weights,
             Opcode.SIMD: self.simd,
             Opcode.LOAD_STAGE: self.load_stage,
+            Opcode.GATHER: self.gather,
         }[step.opcode](step)
         if step.unit == "compute":
             self.last_computed = step.opcode
@@ -305,6 +307,28 @@ class PlainMachine:
                 values = self.output_stage(*self.read("acc", c))
                 self.write_local(a, b"".join((x % 256**width).to_bytes(width, "little") for x in values))
         return step.inner * step.outer * width * (self.latency if step.unit == "dma" else 1)
+
+    def gather(self, step):
+        width, own = WIDTHS[step.mode], self.own
+        bank, length = "dram1" if step.flags & SECOND_BANK else "dram0", step.b * width
+
+        def row(index, inner):
+            first = step.c + inner * own[Register.C_INNER] + index * own[Register.C_OUTER]
+            return range(first, first + length)
+
+        for index, inner in product(range(own[Register.INDEX_LIMIT]), range(step.inner)):
+            step.reads.update((bank, address) for address in row(index, inner))
+        for outer, inner in product(range(step.outer), range(step.inner)):
+            word = bytes(
+                self.read(f"dram{step.flags & 1}", own[Register.INDEX_ADDRESS] + 4 * outer + i)
+                for i in range(4)
+            )
+            if not 0 <= (index := int.from_bytes(word, "little", signed=True)) < own[Register.INDEX_LIMIT]:
+                raise Stopped("an index is out of range")
+            data = bytes(self.read(bank, address) for address in row(index, inner))
+            target = step.a + inner * own[Register.A_INNER] + outer * own[Register.A_OUTER]
+            self.write_local(target, data.ljust(self.size * width, b"\0"))
+        return (step.inner * step.outer * width + math.ceil(4 * step.outer / self.size)) * self.latency
 
     def output_stage(self, values, is_extremum):
         if mode := self.own[Register.RESCALE]:

@@ -2,12 +2,22 @@
 
 import random
 
-from reference_compiler.machine.isa import ELEMENT_BYTES, Element, Field, Simd
+from reference_compiler.machine.isa import (
+    ELEMENT_BYTES,
+    INDICES_IN_SECOND_BANK,
+    SECOND_BANK,
+    Element,
+    Field,
+    Opcode,
+    Simd,
+)
 from tests.reference_compiler.emulator import assembly as asm
 
 ACCUMULATORS = 6
 WINDOW = 32
 """The vectors of local memory that the random instructions use."""
+INDICES = (1, 0, 1, 1, 0)
+"""They follow the window's constants."""
 
 
 def random_program(seed, threads, length=40, wait_rate=0.15):
@@ -33,7 +43,7 @@ def random_program(seed, threads, length=40, wait_rate=0.15):
     constants = bytes(rng.choice([0, 1, 127, 128, 255, *rng.randbytes(8)]) for _ in range(WINDOW * size))
     return asm.assemble(
         rows,
-        constants,
+        constants + b"".join(index.to_bytes(4, "little") for index in INDICES),
         output_bytes=(2 * WINDOW + 8 * ACCUMULATORS) * size,
         array_size=size,
         number_of_threads=threads,
@@ -108,6 +118,18 @@ def _dma(rng, size):
     return _strided(rng, row, a=_local_room(element), c=WINDOW * size - lanes * ELEMENT_BYTES[element] + 1)
 
 
+def _gather(rng, size):
+    """The indices are 0 and 1, so it stays where a DataMove with an `outer` of 2 would."""
+    *settings, row = _dma(rng, size)
+    outer = row[Field.OUTER]
+    row[Field.OPCODE], row[Field.FLAGS] = (
+        Opcode.GATHER,
+        row[Field.FLAGS] & SECOND_BANK | INDICES_IN_SECOND_BANK,
+    )
+    first = rng.choice([0, 1, 2] if outer == 2 else [1, 4])
+    return [*settings, *asm.configure(index_address=WINDOW * size + 4 * first, index_limit=outer), row]
+
+
 def _to_accumulators(rng, size):
     make, elements = rng.choice([(asm.fill, 5), (asm.mat_mul, 3), (asm.mat_mul, 2)])
     element = Element(rng.randrange(elements))
@@ -153,4 +175,4 @@ def _simd(rng, size):
     return _strided(rng, asm.simd(operation, 0, 0, value, immediate=True), a=ACCUMULATORS, b=ACCUMULATORS)
 
 
-_KINDS = (_dma, _dma, _to_accumulators, _to_accumulators, _weights, _stage, _drain, _simd, _simd)
+_KINDS = (_dma, _dma, _gather, _to_accumulators, _to_accumulators, _weights, _stage, _drain, _simd, _simd)

@@ -18,7 +18,7 @@ from reference_compiler.tflite.reader import load_model, read_model
 from reference_compiler.tflite.support import UnsupportedModel
 from reference_compiler.tflite.validation import validate
 from reference_compiler.tflite.writer import write_model
-from tests.reference_compiler.tflite.samples import edited, sample, unpacked
+from tests.reference_compiler.tflite.samples import activation, edited, sample, single, unpacked, weights
 
 CONVOLUTION = write_model(sample("CONV_2D"))
 
@@ -28,10 +28,14 @@ def contents(model):
     number = model.tensors.index
     return (
         [
-            (t.shape, t.dtype, t.quantization, None if t.data is None else t.data.tolist())
+            (t.shape, t.stored_type, t.variable, t.quantization, None if t.data is None else t.data.tolist())
             for t in model.tensors
         ],
         [(o.name, [*map(number, o.inputs)], [*map(number, o.outputs)], o.options) for o in model.operators],
+        [
+            (o.omitted, [t.quantization for t in o.intermediates], [*map(contents, o.subgraphs)])
+            for o in model.operators
+        ],
         [*map(number, model.inputs)],
         [*map(number, model.outputs)],
     )
@@ -40,7 +44,7 @@ def contents(model):
 def unusual(option):
     if option.names:
         return option.names[1]
-    return {bool: not option.default, int: 40 + option.slot, float: -0.375, tuple: (3, -1)}[
+    return {bool: not option.default, int: 40 + option.slot, float: -0.375, tuple: (3, -1), str: "odd"}[
         type(option.default)
     ]
 
@@ -49,7 +53,8 @@ def unusual(option):
 def test_every_option_is_written_where_the_schema_says_and_read_back(name):
     model = sample(name)
     options = {option.name: unusual(option) for option in DESCRIPTIONS[name].options}
-    model = replace(model, operators=(replace(model.operators[0], options=options),))
+    operator = next(operator for operator in model.operators if operator.name == name)
+    model = replace(model, operators=(replace(operator, options=options),))
     data = write_model(model)
     assert contents(read_model(data)) == contents(model)
 
@@ -58,7 +63,9 @@ def test_every_option_is_written_where_the_schema_says_and_read_back(name):
     stored = theirs.subgraphs[0].operators[0].builtinOptions
     for option in DESCRIPTIONS[name].options:
         field = re.sub("_(.)", lambda match: match[1].upper(), option.name)
-        assert np.array_equal(getattr(stored, field), 1 if option.names else options[option.name])
+        value = getattr(stored, field)
+        value = value.decode() if isinstance(value, bytes) else value
+        assert np.array_equal(value, 1 if option.names else options[option.name])
         default = getattr(type(stored)(), field)
         assert (default or 0) == (0 if option.names else option.default or 0)
 
@@ -86,6 +93,30 @@ def test_written_bytes_never_change():
 def test_constants_are_aligned_to_16_bytes():
     for tensor in sample("CONV_2D").tensors[1:3]:
         assert CONVOLUTION.index(tensor.data.tobytes()) % 16 == 0
+
+
+@pytest.mark.parametrize("shape", [(5, 4), (3, 3), (1, 1)])
+def test_int4_is_packed_from_the_low_half_with_no_gap_between_rows(shape):
+    values = (np.arange(np.prod(shape)).reshape(shape) * 5 % 16 - 8).astype(np.int8)
+    packed = replace(weights(shape), data=values, packed=True)
+    model = single("FULLY_CONNECTED", activation((1, shape[1])), packed)
+    data = write_model(model)
+    theirs = unpacked(data)
+    stored = theirs.subgraphs[0].tensors[1]
+    halves = [
+        half for byte in theirs.buffers[stored.buffer].data.tolist() for half in (byte % 16, byte // 16)
+    ]
+    assert stored.type == official.TensorType.INT4
+    assert halves == [value % 16 for value in values.ravel().tolist()] + [0] * (values.size % 2)
+    assert contents(read_model(data)) == contents(model)
+
+
+def test_a_subgraph_that_calls_itself_is_refused():
+    def recurse(_, graph):
+        graph.operators[0].builtinOptions.initSubgraphIndex = 0
+
+    with pytest.raises(InvalidModel, match="subgraphs that call one another"):
+        read_model(edited(write_model(sample("CALL_ONCE")), recurse))
 
 
 def test_written_names_are_unique():

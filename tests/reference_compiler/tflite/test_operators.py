@@ -33,12 +33,13 @@ def litert(model, run):
     return load_oracle("litert").run(write_model(model), [run])[0]
 
 
-@pytest.mark.parametrize("name", DESCRIPTIONS)
+@pytest.mark.parametrize("name", [name for name, each in DESCRIPTIONS.items() if each.operands])
 def test_types_and_shapes_are_litert_s(name):
-    for dtype in ALL_TYPES:
+    description = DESCRIPTIONS[name]
+    for dtype in (*ALL_TYPES * bool(description.dtypes), *description.plain_types):
         model = sample(name, dtype)
         validate(model)
-        if dtype in DESCRIPTIONS[name].dtypes:
+        if dtype in (*description.dtypes, *description.plain_types):
             found = [(values.shape, values.dtype) for values in litert(model, ramp(model))]
             assert found == [(tensor.shape, tensor.dtype) for tensor in model.outputs]
         else:

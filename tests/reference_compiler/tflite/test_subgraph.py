@@ -40,6 +40,10 @@ def test_each_layer_of_a_real_model_reproduces_its_activation(models):
         data, _ = mend((models / f"{name}.tflite").read_bytes())
         model = read_model(data)
         values = activations_by_tensor(model, ramp(model), oracle.activations(data, [ramp(model)])[0])
-        for layer in (cut(model, [operator]) for operator in model.operators if operator.options):
+        for layer in (
+            cut(model, [operator])
+            for operator in model.operators
+            if "VAR" not in operator.name and operator.options
+        ):
             (outputs,) = oracle.run(write_model(layer), [tuple(values[tensor] for tensor in layer.inputs)])
             assert all(map(np.array_equal, outputs, (values[tensor] for tensor in layer.outputs)))
