@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from npu_conformance.backends.vela.cpu import CpuOperators
+from npu_conformance.backends.vela.state import ON_RESOURCES, NotEmulated, Resources, blank
 from npu_conformance.core.case import Run
 from npu_conformance.ethos_u.errors import InvalidPayload, ProgramFault
 from npu_conformance.ethos_u.memory import MemoryRegion, Store
@@ -19,18 +20,12 @@ from npu_conformance.ethos_u.rules import Reading
 from reference_compiler.tflite import schema
 from reference_compiler.tflite.model import Array, InvalidModel, Model, Operator, Tensor
 from reference_compiler.tflite.reader import open_model, read_numbered
-from reference_compiler.tflite.state import Variable, variables
-from reference_compiler.tflite.support import UnsupportedModel
 
 NPU_OPERATOR = "ethos-u"
 
 _METADATA_SLOT = 6
 _ALLOCATION = "OfflineMemoryAllocation"
 _LARGEST_MEMORY = 2**31
-
-
-class NotEmulated(InvalidModel):
-    """A limit of this runtime, and no fault of the model."""
 
 
 def cpu_operators(model: Model) -> tuple[str, ...]:
@@ -78,11 +73,10 @@ class VelaModel:
                     self._check_outputs(index, parts)
         self._cpu = CpuOperators(data)
         self._numbers = {tensor: number for number, tensor in enumerate(tensors)}
-        self._variables = _variables(self.model)
-        self._held = {variable: variable.initial for variable in self._variables.values()}
+        self._resources = Resources()
         self._state = [tensor for tensor in self._offsets if tensor.variable]
         for tensor in self._state:
-            self._put(tensor, self._variables[tensor].initial)
+            self._put(tensor, blank(tensor))
 
     def run(self, inputs: Sequence[Array], progress: Callable[[int, int], None] | None = None) -> Run:
         """Each inference starts with nothing written but the model's state, as the last one left it."""
@@ -99,12 +93,11 @@ class VelaModel:
             with about_operator(self.model, index):
                 if index in self._programs:
                     self._programs[index].run(lambda: progress(next(done), total) if progress else None)
-                elif operator.name == "READ_VARIABLE":
-                    self._put(operator.output, self._held[self._variables[operator.inputs[0]]])
-                elif operator.name == "ASSIGN_VARIABLE":
-                    handle, value = operator.inputs
-                    self._held[self._variables[handle]] = self._get(value, "what ASSIGN_VARIABLE assigns")
-                elif operator.name not in ("VAR_HANDLE", "CALL_ONCE"):
+                elif operator.name in ON_RESOURCES:
+                    values = [self._get(each, f"input 1 of {operator.name}") for each in operator.inputs[1:]]
+                    if (read := self._resources.run(operator, *values)) is not None:
+                        self._put(operator.output, read)
+                else:
                     self._run_on_cpu(index, operator)
         return tuple(self._get(tensor, f"output {index}") for index, tensor in enumerate(self.model.outputs))
 
@@ -212,14 +205,6 @@ class VelaModel:
         self._require(tensor, f"nothing wrote {role}")
         content = self._arena.data[self._offsets[tensor] :][: tensor.nbytes]
         return content.copy().view(tensor.dtype).reshape(tensor.shape)
-
-
-def _variables(model: Model) -> dict[Tensor, Variable]:
-    """TFLite Micro keeps resource variables outside the arena, and CALL_ONCE gives them their start."""
-    try:
-        return variables(model)
-    except UnsupportedModel as reason:
-        raise NotEmulated(str(reason)) from None
 
 
 def _bytes(tensor: Tensor) -> int:

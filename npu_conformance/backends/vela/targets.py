@@ -14,6 +14,7 @@ from npu_conformance.backends.vela.model import (
     cpu_operators,
     payload_of,
 )
+from npu_conformance.backends.vela.state import NotEmulated
 from npu_conformance.core.case import Run
 from npu_conformance.core.errors import BadInput
 from npu_conformance.core.execution import CaseFailed
