@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from npu_conformance.backends.vela.compiler import Compiler, VelaOutput
 from npu_conformance.backends.vela.model import (
     NPU_OPERATOR,
-    NotEmulated,
     VelaModel,
     cpu_operators,
     payload_of,
