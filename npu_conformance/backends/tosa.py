@@ -16,9 +16,10 @@ from npu_conformance.backends.tosa_converter import (
     to_tosa_bytecode,
     with_sign,
 )
-from npu_conformance.core.protocol import RunResult
+from npu_conformance.core.protocol import RunResult, Unsupported
 from reference_compiler.tflite.model import Array, Tensor
 from reference_compiler.tflite.reader import read_model
+from reference_compiler.tflite.state import has_state
 
 # The commands of the same names start a Python process first, and need the environment on PATH.
 _TOOLS = Path(tosa_reference_model.__file__).parent.parent / "bin"
@@ -43,9 +44,10 @@ class Tosa:
         if any(tensor.dtype == "uint8" for tensor in parsed.tensors):
             flags = ["--tosa-convert-integer-type-to-signless", "--emit-bytecode"]
             module = run_mlir_tool(_TOOLS / "tosa-opt", flags, module)
-        return SerializedGraph(
-            run_mlir_tool(_TOOLS / "tosa-translate", ["--serialize"], module), parsed.outputs
-        )
+        serialized = run_mlir_tool(_TOOLS / "tosa-translate", ["--serialize"], module)
+        if has_state(parsed):
+            raise Unsupported("the reference model keeps no state from one call to the next")
+        return SerializedGraph(serialized, parsed.outputs)
 
     def run(self, compiled: SerializedGraph, inputs: list[Array]) -> RunResult:
         outputs, status = tosa_reference_model.run(compiled.serialized, list(map(signless, inputs)))

@@ -89,7 +89,8 @@ def _limits(report: Report) -> list[str]:
 
 def _types_of(operator: str) -> list[str]:
     """Those in which the suite can build it."""
-    return list(map(str, vocabulary(operator)["dtype"].classes)) if operator in DESCRIPTIONS else []
+    types = vocabulary(operator).get("dtype") if operator in DESCRIPTIONS else None
+    return list(map(str, types.classes)) if types else []
 
 
 def _summary(cell: Sequence[Claim] | None, can_be_tested: bool) -> str:

@@ -42,12 +42,15 @@ def test_a_refusal_gives_the_runtime_s_reason(oracle, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_a_model_with_state_starts_each_run_afresh(oracle, models):
+def test_a_model_keeps_its_state_unless_each_run_starts_afresh(oracle, models):
     data = (models / "out_of_scope/mww_v2_okay_nabu.tflite").read_bytes()
     model = read_model(data)
-    first, second = oracle.activations(data, [ramp(model)] * 2)
+    first, second = oracle.activations(data, [ramp(model)] * 2, afresh=True)
     assert [values.shape for values in first] == [tensor.shape for tensor in computed_tensors(model)]
     assert all(map(np.array_equal, first, second))
+    started, carried = oracle.activations(data, [ramp(model)] * 2)
+    assert all(map(np.array_equal, first, started))
+    assert not all(map(np.array_equal, first, carried))
 
 
 @pytest.mark.parametrize("writer", ["add", "sub", "mul"])

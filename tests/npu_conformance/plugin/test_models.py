@@ -61,14 +61,13 @@ def test_models_out_of_scope_name_the_cause_and_their_other_layers_are_checked(v
         "already_compiled_by_vela": "ethos-u",
         "float32_kws": "float32",
         "static_w8_a16_quantized_attn_vec_einsum": "defect of the oracle",
-        "keras_lstm_mnist_ptq[layer1-unidirectional_sequence_lstm]": "UNIDIRECTIONAL_SEQUENCE_LSTM",
-        "mww_v2_okay_nabu[layer0-call_once]": "CALL_ONCE",
     }
     for name, cause in causes.items():
         assert run.outcomes[name] == "unsupported"
         assert cause in run.cases[name]["message"]
         assert "[" in name or f"({name}" in run.text
-    assert run.outcomes["keras_lstm_mnist_ptq[layer4-softmax]"] == run.outcomes["person_detect"] == "exact"
+    with_state = {each for name, each in run.outcomes.items() if name.startswith(("keras_lstm", "mww"))}
+    assert with_state == {run.outcomes["person_detect"]} == {"exact"}
     assert "mended in memory" in run.text
     assert run.status == 0
 
