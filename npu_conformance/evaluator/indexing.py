@@ -22,6 +22,6 @@ def gather(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array
 
 def scatter(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:
     indices, updates, _ = operands
-    result = np.zeros(operator.output.shape, updates.dtype)
-    np.add.at(result, tuple(np.moveaxis(indices, -1, 0)), updates)
+    result = np.zeros(operator.output.shape, np.int64)
+    np.add.at(result, tuple(np.moveaxis(indices, -1, 0)), updates.astype(np.int64))
     return result

@@ -15,12 +15,14 @@ import numpy as np
 from npu_conformance.oracles import witnesses
 from npu_conformance.oracles.witnesses import Witness
 from reference_compiler.numerics.fixed_point import INT32_MAX, integers
+from reference_compiler.tflite.kernels.binary import power_of_two
 from reference_compiler.tflite.kernels.linear import linear_operands
 from reference_compiler.tflite.kernels.resize import reads_outside
 from reference_compiler.tflite.model import Model, Operator
 from reference_compiler.tflite.operators import geometry, operand
 from reference_compiler.tflite.operators.description import ALL_TYPES
 from reference_compiler.tflite.operators.signatures import SIGNATURES, bias_fits, signature
+from reference_compiler.tflite.operators.stateful import LSTM
 from reference_compiler.tflite.support import UnsupportedModel
 
 
@@ -108,6 +110,38 @@ def _empty_ellipsis(operator: Operator) -> bool:
     ellipsis, added = operator.options["ellipsis_mask"], operator.options["new_axis_mask"]
     named = operator.inputs[1].size - (ellipsis | added).bit_count()
     return bool(ellipsis) and named >= len(operator.inputs[0].shape)
+
+
+def _packed_beside_int16(operator: Operator) -> bool:
+    return operator.inputs[1].packed and operator.output.dtype == "int16"
+
+
+def _int16_on_two_grids(operator: Operator) -> bool:
+    first, second = operator.inputs
+    return first.dtype == "int16" and first.quantization != second.quantization
+
+
+def _offset_codes(operator: Operator) -> bool:
+    return operator.output.dtype in ALL_TYPES and any(t.zero_point for t in (*operator.inputs, operator.output))
+
+
+def _clamps_int32(operator: Operator) -> bool:
+    return operator.output.dtype == "int32" and operator.options["fused_activation_function"] != "NONE"
+
+
+def _pads_codes(operator: Operator) -> bool:
+    return any(geometry.integers(operator, 2))
+
+
+def _cell_beyond_tanh(operator: Operator) -> bool:
+    cell = operand(operator, "cell_state")
+    if cell is None or cell.dtype != "int16" or cell.scale <= 0:
+        return False
+    return power_of_two(cell.scale) not in range(-15, -8)
+
+
+def _narrow_state(operator: Operator) -> bool:
+    return operator.output.dtype == "int8" and "int8" in (operator.inputs[2].dtype, operator.inputs[-1].dtype)
 
 
 _INTERPRETERS = ("litert", "tensorflow", "tflite-runtime")
@@ -210,6 +244,58 @@ DEFECTS = {
         _several_axes,
         "gives wrong values for more than one axis",
         witnesses.several_axes,
+    ),
+    "int4 beside int16": Defect(
+        ("litert", "tensorflow"),
+        ("DEPTHWISE_CONV_2D",),
+        _packed_beside_int16,
+        "gives wrong values for int4 weights with an int16 input",
+        witnesses.packed_weights,
+    ),
+    "raw order": Defect(
+        ("litert", "tensorflow"),
+        ("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
+        _int16_on_two_grids,
+        "compares the codes of int16 operands whose scales differ",
+        witnesses.raw_order,
+    ),
+    "negated codes": Defect(
+        ("litert",), ("NEG",), _offset_codes, "ignores a zero point other than 0", witnesses.negated_codes
+    ),
+    "scattered codes": Defect(
+        _INTERPRETERS,
+        ("SCATTER_ND",),
+        _offset_codes,
+        "ignores a zero point other than 0",
+        witnesses.scattered_codes,
+    ),
+    "cell scale": Defect(
+        _INTERPRETERS,
+        (LSTM,),
+        _cell_beyond_tanh,
+        "gives wrong values unless its cell's scale is a power of two from 2^-15 to 2^-9",
+        witnesses.wide_cell,
+    ),
+    "int8 state": Defect(
+        _INTERPRETERS,
+        ("SVDF",),
+        _narrow_state,
+        "reads int8 state and time weights as int16",
+        witnesses.narrow_state,
+    ),
+    "int32 activation": Defect(
+        ("tflite-micro",),
+        ("ADD",),
+        _clamps_int32,
+        "ignores the fused activation of int32",
+        witnesses.clamped_integers,
+    ),
+    "batch padding": Defect(
+        ("tflite-micro",),
+        ("SPACE_TO_BATCH_ND",),
+        _pads_codes,
+        "pads with a value that it never set",
+        witnesses.batch_padding,
     ),
 }
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npu_conformance.evaluator import Rules, evaluate, operands_of
+from npu_conformance.evaluator import KERNELS, Evaluation, Rules, can_evaluate, evaluate, plain
 from npu_conformance.evaluator.linear import accumulators
 from reference_compiler.tflite.kernels.limits import Limit, limits_at_risk
 from reference_compiler.tflite.kernels.linear import LINEAR_OPERATORS, linear_parameters
@@ -27,30 +27,42 @@ class Suspect:
     index: int
     operator: Operator
     limits: tuple[Limit, ...]
+    evaluation: Evaluation
+    """Of the operator alone, to follow its state."""
+    afresh: bool
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
         """Those whose values it takes to judge the operator."""
-        return tuple(t for t in (*self.operator.inputs, self.operator.output) if t.data is None)
+        return tuple(t for t in (*self.operator.inputs, self.operator.output) if t.data is None and not t.variable)
 
     def overflow(self, values: Mapping[Tensor, Array]) -> str | None:
-        """What went wrong in the run that gave these values, if anything did."""
+        """What went wrong in the run that gave these values, if anything did. It takes the runs in order."""
         if undefined := [limit for limit in self.limits if limit.slack is None]:
-            return self.broken("shifts by more than 31 bits, so its result is undefined", undefined)
+            return self.broken("shifts by a count outside 0 to 31, so its result is undefined", undefined)
         # Sparse weights cannot be read, and a dynamic tensor need not have the shape in the file.
         if not all(tensor in values and values[tensor].shape == tensor.shape for tensor in self.tensors):
             return None
+        if not can_evaluate(self.operator):
+            return None
+        operands = self.evaluation.operands(self.operator, values)
+        if self.evaluation.state and not self.afresh:
+            self.evaluation.step(self.operator, dict(values))
         try:
-            real = _real_codes(self.operator, operands_of(self.operator, values))
+            real = _real_codes(self.operator, operands)
         except UnsupportedModel:
             return None  # Its geometry is computed as the model runs.
         found = values[self.operator.output]
         gaps = np.nan_to_num(np.abs(real - found), nan=np.inf, posinf=np.inf)
-        gap, wide = gaps.max(initial=0), found.itemsize > 1
-        broken = [limit for limit in self.limits if limit.slack and gap > limit.slack[wide]]
-        if not broken:
+        beyond = {
+            limit: (gaps > limit.slack[found.itemsize > 1])
+            & (limit.outside(self.operator, operands) if limit.outside else True)
+            for limit in self.limits
+            if limit.slack
+        }
+        if not (broken := [limit for limit, places in beyond.items() if places.any()]):
             return None
-        worst = gaps.argmax()
+        worst = np.where(beyond[broken[0]], gaps, 0).argmax()
         right = "has no answer" if np.isnan(real.flat[worst]) else f"gives {real.flat[worst]:.0f}"
         return self.broken(f"gives {found.flat[worst]} where real arithmetic {right}", broken)
 
@@ -62,13 +74,14 @@ class Suspect:
         )
 
 
-def suspects(model: Model, on_values: bool = True) -> list[Suspect]:
+def suspects(model: Model, on_values: bool = True, afresh: bool = False) -> list[Suspect]:
     """The operators that are outside a limit, and with `on_values` those that some input could take there."""
     found = []
     for index, operator in enumerate(model.operators):
         with suppress(UnsupportedModel):
             if limits := limits_at_risk(operator, on_values):
-                found.append(Suspect(index, operator, tuple(limits)))
+                alone = Evaluation(Model((operator,), (), ()))
+                found.append(Suspect(index, operator, tuple(limits), alone, afresh))
     return found
 
 
@@ -86,7 +99,12 @@ def _real_codes(operator: Operator, operands: Sequence[Array]) -> Array:
         parameters = linear_parameters(operator, _REAL.dialect)
         steps = accumulators(operator, operands, parameters, _REAL) * parameters.output.rescale.ratio
         return np.asarray(np.clip(np.rint(steps) + operator.output.zero_point, *activation_range(operator)))
+    if plain.is_integer_arithmetic(operator) or operator.name == "SCATTER_ND":
+        kernel = KERNELS[operator.name] if operator.name == "SCATTER_ND" else plain.arithmetic
+        return np.asarray(kernel(operator, operands, _REAL), np.float64).reshape(operator.output.shape)
     codes = evaluate(operator, operands, _REAL)[0].astype(np.float64)
+    if operator.name == "DIV":
+        return np.where(operands[1] == operator.inputs[1].zero_point, np.nan, codes)
     if operator.name in ("LOG", "RSQRT"):
         codes[operands[0] < operator.inputs[0].zero_point] = np.nan
     return codes

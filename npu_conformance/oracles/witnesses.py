@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 
 from npu_conformance.core.case import Run
 from npu_conformance.oracles.errors import OracleRefusal
-from reference_compiler.tflite.model import Array, Model, Operator, Quantization, Tensor
+from reference_compiler.tflite.model import Array, Model, Operator, Quantization, Shape, Tensor
 from reference_compiler.tflite.operators import with_defaults
 from reference_compiler.tflite.writer import write_model
 
@@ -146,6 +146,80 @@ def several_axes(name: str, dtype: str) -> Witness:
     return _witness(name, dtype, _STEPS, _STEPS[::-1, ::-1], _constant([0, 1]))
 
 
+def packed_weights(name: str, dtype: str) -> Witness:
+    steps, weights = _STEPS.reshape(1, 1, 1, 4), np.array([[[[1, -2, 3, 7]]]])
+    packed = replace(_constant(weights, "int8", _UNIT), packed=True)
+    bias = _constant([0] * 4, "int64" if dtype == "int16" else "int32", _UNIT)
+    return _witness(name, dtype, steps, steps * weights, packed, bias, stride_h=1, stride_w=1, depth_multiplier=1)
+
+
+def raw_order(name: str, dtype: str) -> Witness:
+    """Each code of the second operand is the smaller, and each value the larger."""
+    x = Tensor("x", (2,), dtype, Quantization.per_tensor(1 / 8, 0))
+    other = _constant([3, 4], dtype, Quantization.per_tensor(1 / 2, 0))
+    return _plain(name, (x, other), [5, 6], np.full(2, name.startswith("LESS")))
+
+
+def negated_codes(name: str, dtype: str) -> Witness:
+    return _witness(name, "int8", _STEPS, -_STEPS)
+
+
+def scattered_codes(name: str, dtype: str) -> Witness:
+    return _witness(name, "int8", _STEPS, np.insert(_STEPS, 1, 0, axis=0), _constant([[0], [2]]))
+
+
+def wide_cell(name: str, dtype: str) -> Witness:
+    """The biases open every gate, so the cell becomes 1, and the output tanh(1): 12.2 steps."""
+    grid = Quantization.per_tensor(1 / 16, 0)
+    weights = [_constant([[0]], "int8", grid) for _ in range(8)]
+    biases = [_constant([2000], "int32", Quantization.per_tensor(1 / 256, 0)) for _ in range(4)]
+    state = _state((1, 1), "int8", grid), _state((1, 1), "int16", Quantization.per_tensor(2**-8, 0))
+    inputs = (Tensor("x", (1, 1, 1), "int8", grid), *weights, *biases, *state)
+    witness = _plain(name, inputs, [[[0]]], np.full((1, 1, 1), 12, "int8"), grid, fused_activation_function="TANH")
+    operator = replace(
+        witness.model.operators[0],
+        omitted=frozenset((9, 10, 11, 16, 17)),
+        intermediates=(*(Tensor("", (0,), "float32") for _ in range(4)), Tensor("", (0,), "int8", grid)),
+    )
+    return replace(witness, model=replace(witness.model, operators=(operator,)))
+
+
+def narrow_state(name: str, dtype: str) -> Witness:
+    """Only the newest feature is not 0, and its time weight is 3."""
+    weights = _constant([[1]], "int8", _UNIT), _constant([[1, 3]], "int8", _UNIT), _constant([0], "int32", _UNIT)
+    inputs = (Tensor("x", (1, 1), "int8", _UNIT), *weights, _state((1, 2), "int8", _UNIT))
+    return _plain(name, inputs, [[5]], np.array([[15]], "int8"), _UNIT, rank=1, fused_activation_function="RELU")
+
+
+def clamped_integers(name: str, dtype: str) -> Witness:
+    inputs = Tensor("x", (2,), "int32"), _constant([1, 1])
+    return _plain(name, inputs, [-5, 5], np.array([0, 6], "int32"), fused_activation_function="RELU")
+
+
+def batch_padding(name: str, dtype: str) -> Witness:
+    padded = np.pad(_STEPS, ((1, 0), (0, 0))).reshape(1, 3, 2, 1)
+    operands = _constant([1, 1]), _constant([[1, 0], [0, 0]])
+    return _witness(name, dtype, _STEPS.reshape(1, 2, 2, 1), padded, *operands)
+
+
+def _state(shape: Shape, dtype: str, quantization: Quantization) -> Tensor:
+    return Tensor("state", shape, dtype, quantization, variable=True)
+
+
+def _plain(
+    name: str,
+    inputs: tuple[Tensor, ...],
+    codes: ArrayLike,
+    right: Array,
+    quantization: Quantization | None = None,
+    **options: Any,
+) -> Witness:
+    """The first operand is the model's input, and holds `codes`. The output has the type of `right`."""
+    y = Tensor("y", right.shape, right.dtype.name, quantization)
+    model = Model((Operator(name, inputs, (y,), with_defaults(name, options)),), inputs[:1], (y,))
+    return Witness(model, (np.array(codes, inputs[0].dtype),), right)
+
+
 def _witness(
     name: str, dtype: str, steps: Array, right: Array, *constants: Tensor, scale: float = 1, **options: Any
 ) -> Witness:
@@ -156,6 +230,8 @@ def _witness(
     inputs = (x, *constants)
     if name == "TRANSPOSE_CONV":
         inputs = (_constant(y.shape), constants[0], x, *constants[1:])
+    if name == "SCATTER_ND":
+        inputs = (*constants, x, _constant(y.shape))
     model = Model((Operator(name, inputs, (y,), with_defaults(name, options)),), (x,), (y,))
     codes = np.iinfo(dtype)
     return Witness(model, ((steps + zero_point).astype(dtype),), np.minimum(right + zero_point, codes.max))

@@ -6,18 +6,20 @@ The graph builder keeps its cases inside them. The oracles look closer at any op
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from reference_compiler.numerics.dialects import DIALECTS
-from reference_compiler.numerics.fixed_point import INT32_MAX, code_range
+from reference_compiler.numerics.fixed_point import INT32_MAX, code_range, integers
 from reference_compiler.tflite.kernels.binary import only_shifts
+from reference_compiler.tflite.kernels.comparison import HOLDS_WHEN
+from reference_compiler.tflite.kernels.division import div_parameters
 from reference_compiler.tflite.kernels.linear import LINEAR_OPERATORS, accumulates_in_64_bits, linear_operands
 from reference_compiler.tflite.kernels.requantization import ACTIVATION_BOUNDS
-from reference_compiler.tflite.model import Operator, Tensor
-from reference_compiler.tflite.operators import data_inputs, macs
+from reference_compiler.tflite.model import Array, Operator, Tensor
+from reference_compiler.tflite.operators import data_inputs, macs, operand
 from reference_compiler.tflite.operators.description import ALL_TYPES
 
 WIDEST_RESULT = 2**30
@@ -29,6 +31,15 @@ LARGEST_SOFTMAX_SUM = 500
 
 _TABLES = ("GELU", "EXP", "LOG", "RSQRT")
 """In int16 these interpolate in a table that is filled for their scales."""
+
+
+def _is_quantized(operator: Operator) -> bool:
+    """Float and int32 operators have other kernels, whatever scales their tensors carry."""
+    if operator.name == "QUANTIZE":
+        return operator.output.scale > 0
+    inputs = linear_operands(operator)[:2] if operator.name in LINEAR_OPERATORS else data_inputs(operator)
+    results = () if operator.name in HOLDS_WHEN else operator.outputs
+    return all(tensor.dtype in ALL_TYPES and tensor.scale > 0 for tensor in (*inputs, *results))
 
 
 @dataclass(frozen=True)
@@ -45,14 +56,16 @@ class Limit:
     slack: tuple[int, int] | None = (2, 4)
     """How far a sound kernel is from real arithmetic: in steps of 8 bits, and of wider types. None where C++
     leaves the result undefined, so that a right one is an accident of the processor."""
+    applies: Callable[[Operator], bool] = _is_quantized
+    """Whether the operator runs on the kernel that has the limit."""
+    outside: Callable[[Operator, Sequence[Array]], Array] | None = None
+    """Where these operands take the result outside it, if that can be told. The slack is for those places."""
 
 
 def limits_at_risk(operator: Operator, on_values: bool = True) -> list[Limit]:
     """Those that the operator is outside, and with `on_values` those that some input could break."""
     limits = [limit for limit in _BY_OPERATOR.get(operator.name, ()) if on_values or not limit.on_values]
-    return (
-        [limit for limit in limits if not limit.holds(operator)] if limits and _is_quantized(operator) else []
-    )
+    return [limit for limit in limits if limit.applies(operator) and not limit.holds(operator)]
 
 
 def least_output_scale(operator: Operator) -> float:
@@ -68,14 +81,6 @@ def least_output_scale(operator: Operator) -> float:
     if operator.name == "SQUARED_DIFFERENCE":
         return (common / 2**7) * (common / 2**7)
     return common / (2**15 if operator.inputs[0].dtype == "int16" else 2**20)
-
-
-def _is_quantized(operator: Operator) -> bool:
-    """Float and int32 operators have other kernels, whatever scales their tensors carry."""
-    if operator.name == "QUANTIZE":
-        return operator.output.scale > 0
-    inputs = linear_operands(operator)[:2] if operator.name in LINEAR_OPERATORS else data_inputs(operator)
-    return all(tensor.dtype in ALL_TYPES and tensor.scale > 0 for tensor in (*inputs, operator.output))
 
 
 def _largest_scale(tensor: Tensor) -> float:
@@ -182,6 +187,24 @@ def _is_int16(operator: Operator) -> bool:
     return operator.inputs[0].dtype == "int16"
 
 
+def _division_is_undefined(operator: Operator, operands: Sequence[Array]) -> Array:
+    _, shift = div_parameters(operator).before_shift(*map(integers, operands))
+    return np.asarray((shift < 0) | (shift > 31) | (operands[1] == operator.inputs[1].zero_point))
+
+
+def _compares_rescaled(operator: Operator) -> bool:
+    return _is_quantized(operator) and (not _is_int16(operator) or operator.name in ("EQUAL", "NOT_EQUAL"))
+
+
+def _time_sum_fits(operator: Operator) -> bool:
+    times, bias = operator.inputs[2].data, operand(operator, "bias")
+    if times is None or (bias and bias.data is None):
+        return False
+    sizes = np.abs(integers(times)).reshape(operator.output.shape[1], -1).sum(axis=1)
+    offsets = np.abs(integers(bias.data)).reshape(-1) if bias and bias.data is not None else 0
+    return bool((sizes * 2**15 + offsets <= INT32_MAX).all())
+
+
 _RESCALING = (
     *LINEAR_OPERATORS,
     *ACTIVATION_BOUNDS,
@@ -275,6 +298,45 @@ LIMITS = (
         "the result before clamping, and an activation's bounds, are within 2³⁰ steps of zero",
         _result_fits,
         on_values=True,
+    ),
+    Limit(
+        ("DIV",),
+        "no divisor is 0, and the quotient needs a shift of 0 to 31 bits: it is about 1 to 2²⁸ steps from zero",
+        lambda op: False,
+        on_values=True,
+        slack=(0, 0),
+        outside=_division_is_undefined,
+    ),
+    Limit(
+        tuple(HOLDS_WHEN),
+        "both scales are below 1, unless it orders int16",
+        lambda op: max(tensor.scale for tensor in op.inputs) < 1,
+        aborts=True,
+        slack=None,
+        applies=_compares_rescaled,
+    ),
+    Limit(
+        ("ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "ABS", "SUM"),
+        "an int32 result fits 32 bits",
+        lambda op: False,
+        on_values=True,
+        slack=(0, 0),
+        applies=lambda op: op.output.dtype == "int32",
+    ),
+    Limit(
+        ("NEG", "SCATTER_ND"),
+        "the result fits its type, since these do not saturate",
+        lambda op: False,
+        on_values=True,
+        slack=(0, 0),
+        applies=lambda op: op.output.dtype in (*ALL_TYPES, "int32"),
+    ),
+    Limit(
+        ("SVDF",),
+        "the sum of the state times the time weights fits 32 bits",
+        _time_sum_fits,
+        on_values=True,
+        applies=lambda op: _is_quantized(op) and op.inputs[-1].dtype == "int16",
     ),
 )
 

@@ -39,7 +39,7 @@ class Sampler:
         dtype = dtype or self.dtype
         if dtype == "bool" or (dtype == "int32" and self.name != "QUANTIZE"):
             return None
-        if dtype in ("int16", "int32"):
+        if dtype in ("int16", "int32") or self.name in ("NEG", "SCATTER_ND"):
             return Quantization.per_tensor(self.scale(reach / 32768, spread), 0)
         offset = self.choice(
             (0, -128, 127, self.integer(-128, 127), self.integer(-30, 30), self.integer(-30, 30))
@@ -179,7 +179,7 @@ def binary(s):
     partial = tuple(s.choice((size, 1)) for size in full)[s.integer(0, 3) :]
     shapes = s.choice([(full, full), (full, partial), (partial, full)][: 2 if s.name == "PRELU" else 3])
     first, second = (s.tensor(shape, 2.0) for shape in shapes)
-    if not s.integer(0, 3):
+    if not s.integer(0, 3) or (s.dtype == "int16" and s.name.startswith(("LESS", "GREATER"))):
         second = Tensor("x", second.shape, s.dtype, first.quantization)
     if s.name == "PRELU" and s.dtype == "int16":
         second = Tensor("alpha", second.shape, "int8", s.grid(1.0, "int8"))
@@ -390,11 +390,12 @@ def svdf(s):
     times = learned(s, (units * rank, memory), "int16", s.scale(2**-12))
     times = replace(times, data=times.data // 16)
     state = Tensor("state", (batch, units * rank * memory), "int16", s.grid(6.0, "int16"), variable=True)
-    bias = [learned(s, (units,), "int32", state.scale * times.scale)] * (s.integer(0, 3) > 0)
+    bias = learned(s, (units,), "int32", state.scale * times.scale)
     grid = s.output(4.0, state.scale * times.scale)
-    return s.operator(
-        [source, features, times, *bias, state], grid, rank=rank, fused_activation_function="RELU"
+    operator = s.operator(
+        [source, features, times, bias, state], grid, rank=rank, fused_activation_function="RELU"
     )
+    return operator if s.integer(0, 3) else replace(operator, inputs=(source, features, times, state), omitted=frozenset({3}))
 
 
 GENERATORS = {
@@ -438,6 +439,8 @@ def stimulus(s, tensor, operator):
         # The kernel is broken for a dividend of 0, and refuses a divisor's code of 0.
         codes, spare = s.codes(tensor.shape, tensor.dtype), 7 + (tensor.zero_point == 7)
         return np.where((codes == 0) | (codes == tensor.zero_point), spare, codes).astype(tensor.dtype)
+    if s.name == "SCATTER_ND" and tensor.dtype != "bool":
+        return s.codes(tensor.shape, tensor.dtype) // 16
     if tensor.dtype == "int32" and s.name in ("SQUARED_DIFFERENCE", "EQUAL", "NOT_EQUAL"):
         return s.codes(tensor.shape, "int32") // (2 if s.name == "SQUARED_DIFFERENCE" else 4096)
     if tensor.dtype == "float32":
@@ -445,6 +448,8 @@ def stimulus(s, tensor, operator):
     if GENERATORS[s.name] not in (unary, quantize) or tensor.dtype == "bool":
         return s.codes(tensor.shape, tensor.dtype)
     codes = np.arange(tensor.size) - (0 if tensor.dtype == "uint8" else tensor.size // 2)
+    if s.name == "NEG":
+        codes = codes.clip(1 - tensor.size // 2)
     if s.name in ("RSQRT", "LOG"):
         codes = np.maximum(codes, tensor.zero_point)
     return codes.astype(tensor.dtype).reshape(tensor.shape)

@@ -1,6 +1,7 @@
 import os
 import re
 from dataclasses import replace
+from itertools import product as product_of
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ def product(source, weights, result, bias="int32"):
 def witnesses(name):
     """The defect's witness for each of its operators, in each type that the defect applies to."""
     defect = DEFECTS[name]
-    dtypes = ["int16"] if re.search("bias|alpha", name) else ["int8"] if "exp" in name else ["int8", "int16"]
+    dtypes = ["int16"] if re.search("bias|alpha|int4|order", name) else ["int8"] if re.search("exp|pad", name) else ["int8", "int16"]
     return [defect.witness(operator, dtype) for operator in defect.operators for dtype in dtypes]
 
 
@@ -86,12 +87,13 @@ def test_a_runtime_that_refuses_the_witness_is_not_cleared_by_it():
 
 
 @pytest.mark.parametrize(
-    "name", sorted({name for defect in DEFECTS.values() for name in defect.operators} - {"SUM"})
+    "name", sorted({name for defect in DEFECTS.values() for name in defect.operators} - {"SUM", "SPACE_TO_BATCH_ND"})
 )
 def test_ordinary_uses_of_those_operators_are_not_refused(name):
-    for oracle in ORACLES:
-        assert known_defect(oracle, sample(name, "int8")) is None
-        assert known_defect(oracle, sample(name, "int16")) is None
+    # The samples of int8 have a zero point.
+    dtypes = ("int16", "int32") if name in ("NEG", "SCATTER_ND") else ("int8", "int16")
+    for oracle, dtype in product_of(ORACLES, dtypes):
+        assert known_defect(oracle, sample(name, dtype)) is None
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,8 @@ def pool(x, **options):
 LOGISTIC = layer("LOGISTIC", tensor("int16", 18.6))
 MUL = layer("MUL", tensor("int8", 0.02), tensor("int8", 0.004), scale=1e-12)
 LOG = layer("LOG", tensor("int8", 0.1), scale=0.03)
+INTEGERS = Tensor("x", (4,), "int32")
+SCATTER = single("SCATTER_ND", constant([[1], [1]]), tensor("int8", 1, (2,)), constant([3]))
 
 # A model, its inputs, and the limit that its message must name.
 BROKEN = {
@@ -79,6 +81,12 @@ BROKEN = {
     "softmax": (layer("SOFTMAX", tensor("int16", 100), beta=1.0), sweep, "differences within a row"),
     "mean": (layer("MEAN", tensor("int16", 1, (70_000,)), constant([0])), filled(32000), "into a result"),
     "pool": (pool(tensor("int16", 1, (1, 1, 66_000, 1))), filled(32767), "an accumulator fits"),
+    "small quotient": (layer("DIV", tensor("int8", 1), constant([120], "int8", UNIT), scale=1), sweep, "shift of 0 to 31"),
+    "comparison": (single("LESS", tensor("int8", 1.5), tensor("int8", 1.2)), filled(0), "undefined.*below 1"),
+    "int32 product": (single("MUL", INTEGERS, constant(3)), filled(2**30), "gives 3221225472.*fits 32"),
+    "int32 sum": (single("SUM", INTEGERS, constant([0])), filled(2**30), "fits 32 bits"),
+    "neg": (single("NEG", tensor("int8", 1)), sweep, "gives -128 where real arithmetic gives 128"),
+    "scatter": (SCATTER, filled(100), "gives -56 where real arithmetic gives 200"),
     "log": (LOG, sweep, "has no answer.*no input is negative"),
 }
 
@@ -114,6 +122,24 @@ def test_a_model_is_refused_for_a_layer_in_its_middle(runtime):
         oracle.run(data, [sweep(model)])
     # The layers around it can still be checked.
     assert len(oracle.activations(data, [sweep(model)])[0]) == 3
+
+
+@pytest.mark.parametrize("name", ["small quotient", "int32 product", "int32 sum", "neg", "scatter"])
+def test_values_inside_the_limit_are_not_refused(name):
+    model = BROKEN[name][0]
+    oracle, data, run = load_oracle("litert"), write_model(model), filled(63 + 60 * (name != "scatter"))(model)
+    np.testing.assert_equal(oracle.run(data, [run]), oracle.infer(data, [run]))
+
+
+def test_an_svdf_is_refused_once_its_state_has_grown_enough_to_overflow():
+    state = replace(tensor("int16", 1, (1, 4)), variable=True)
+    weights = constant([[127, 127]], "int8", UNIT), constant([[32767] * 4], "int16", UNIT)
+    operands = tensor("int8", 1, (1, 2)), *weights, constant([0], "int32", UNIT), state
+    model = layer("SVDF", *operands, scale=2**26, rank=1, fused_activation_function="RELU")
+    oracle, data, run = load_oracle("litert"), write_model(model), filled(127)(model)
+    assert [outputs[0].item() for outputs in oracle.run(data, [run] * 2)] == [16, 32]
+    with pytest.raises(OracleRefusal, match=r"SVDF .* where real arithmetic gives 47.*fits 32 bits"):
+        oracle.run(data, [run] * 3)
 
 
 def test_a_coarse_table_is_no_overflow():
