@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,4 +37,6 @@ def lstm(operator: Operator, operands: Sequence[Array], rules: Rules) -> list[Ar
 
 
 def svdf(operator: Operator, operands: Sequence[Array], rules: Rules) -> list[Array]:
-    return list(svdf_parameters(operator).apply(integers(operands[0]), integers(operands[-1])))
+    parameters = svdf_parameters(operator)
+    parameters = replace(parameters, output=rules.adapt(parameters.output, operator.output.dtype))
+    return list(parameters.apply(integers(operands[0]), integers(operands[-1])))

@@ -122,7 +122,9 @@ def _int16_on_two_grids(operator: Operator) -> bool:
 
 
 def _offset_codes(operator: Operator) -> bool:
-    return operator.output.dtype in ALL_TYPES and any(t.zero_point for t in (*operator.inputs, operator.output))
+    return operator.output.dtype in ALL_TYPES and any(
+        t.zero_point for t in (*operator.inputs, operator.output)
+    )
 
 
 def _clamps_int32(operator: Operator) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 
 from npu_conformance.evaluator import KERNELS, Evaluation, Rules, can_evaluate, evaluate, plain
 from npu_conformance.evaluator.linear import accumulators
+from reference_compiler.numerics.fixed_point import Rounding
 from reference_compiler.tflite.kernels.limits import Limit, limits_at_risk
 from reference_compiler.tflite.kernels.linear import LINEAR_OPERATORS, linear_parameters
 from reference_compiler.tflite.kernels.requantization import activation_range
@@ -34,7 +35,9 @@ class Suspect:
     @property
     def tensors(self) -> tuple[Tensor, ...]:
         """Those whose values it takes to judge the operator."""
-        return tuple(t for t in (*self.operator.inputs, self.operator.output) if t.data is None and not t.variable)
+        return tuple(
+            t for t in (*self.operator.inputs, self.operator.output) if t.data is None and not t.variable
+        )
 
     def overflow(self, values: Mapping[Tensor, Array]) -> str | None:
         """What went wrong in the run that gave these values, if anything did. It takes the runs in order."""
@@ -102,7 +105,8 @@ def _real_codes(operator: Operator, operands: Sequence[Array]) -> Array:
     if plain.is_integer_arithmetic(operator) or operator.name == "SCATTER_ND":
         kernel = KERNELS[operator.name] if operator.name == "SCATTER_ND" else plain.arithmetic
         return np.asarray(kernel(operator, operands, _REAL), np.float64).reshape(operator.output.shape)
-    codes = evaluate(operator, operands, _REAL)[0].astype(np.float64)
+    rules = Rules(rounding=Rounding.FLOAT64) if operator.name == "SVDF" else _REAL
+    codes = evaluate(operator, operands, rules)[0].astype(np.float64)
     if operator.name == "DIV":
         return np.where(operands[1] == operator.inputs[1].zero_point, np.nan, codes)
     if operator.name in ("LOG", "RSQRT"):

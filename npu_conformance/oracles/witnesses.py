@@ -150,7 +150,9 @@ def packed_weights(name: str, dtype: str) -> Witness:
     steps, weights = _STEPS.reshape(1, 1, 1, 4), np.array([[[[1, -2, 3, 7]]]])
     packed = replace(_constant(weights, "int8", _UNIT), packed=True)
     bias = _constant([0] * 4, "int64" if dtype == "int16" else "int32", _UNIT)
-    return _witness(name, dtype, steps, steps * weights, packed, bias, stride_h=1, stride_w=1, depth_multiplier=1)
+    return _witness(
+        name, dtype, steps, steps * weights, packed, bias, stride_h=1, stride_w=1, depth_multiplier=1
+    )
 
 
 def raw_order(name: str, dtype: str) -> Witness:
@@ -175,7 +177,9 @@ def wide_cell(name: str, dtype: str) -> Witness:
     biases = [_constant([2000], "int32", Quantization.per_tensor(1 / 256, 0)) for _ in range(4)]
     state = _state((1, 1), "int8", grid), _state((1, 1), "int16", Quantization.per_tensor(2**-8, 0))
     inputs = (Tensor("x", (1, 1, 1), "int8", grid), *weights, *biases, *state)
-    witness = _plain(name, inputs, [[[0]]], np.full((1, 1, 1), 12, "int8"), grid, fused_activation_function="TANH")
+    witness = _plain(
+        name, inputs, [[[0]]], np.full((1, 1, 1), 12, "int8"), grid, fused_activation_function="TANH"
+    )
     operator = replace(
         witness.model.operators[0],
         omitted=frozenset((9, 10, 11, 16, 17)),
@@ -186,9 +190,15 @@ def wide_cell(name: str, dtype: str) -> Witness:
 
 def narrow_state(name: str, dtype: str) -> Witness:
     """Only the newest feature is not 0, and its time weight is 3."""
-    weights = _constant([[1]], "int8", _UNIT), _constant([[1, 3]], "int8", _UNIT), _constant([0], "int32", _UNIT)
+    weights = (
+        _constant([[1]], "int8", _UNIT),
+        _constant([[1, 3]], "int8", _UNIT),
+        _constant([0], "int32", _UNIT),
+    )
     inputs = (Tensor("x", (1, 1), "int8", _UNIT), *weights, _state((1, 2), "int8", _UNIT))
-    return _plain(name, inputs, [[5]], np.array([[15]], "int8"), _UNIT, rank=1, fused_activation_function="RELU")
+    return _plain(
+        name, inputs, [[5]], np.array([[15]], "int8"), _UNIT, rank=1, fused_activation_function="RELU"
+    )
 
 
 def clamped_integers(name: str, dtype: str) -> Witness:

@@ -301,7 +301,7 @@ LIMITS = (
     ),
     Limit(
         ("DIV",),
-        "no divisor is 0, and the quotient needs a shift of 0 to 31 bits: it is about 1 to 2²⁸ steps from zero",
+        "no divisor is 0, and the quotient, about 1 to 2²⁸ steps from zero, needs a shift of 0 to 31 bits",
         lambda op: False,
         on_values=True,
         slack=(0, 0),

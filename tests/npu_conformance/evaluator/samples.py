@@ -395,7 +395,11 @@ def svdf(s):
     operator = s.operator(
         [source, features, times, bias, state], grid, rank=rank, fused_activation_function="RELU"
     )
-    return operator if s.integer(0, 3) else replace(operator, inputs=(source, features, times, state), omitted=frozenset({3}))
+    return (
+        operator
+        if s.integer(0, 3)
+        else replace(operator, inputs=(source, features, times, state), omitted=frozenset({3}))
+    )
 
 
 GENERATORS = {

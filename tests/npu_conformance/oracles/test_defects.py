@@ -30,7 +30,13 @@ def product(source, weights, result, bias="int32"):
 def witnesses(name):
     """The defect's witness for each of its operators, in each type that the defect applies to."""
     defect = DEFECTS[name]
-    dtypes = ["int16"] if re.search("bias|alpha|int4|order", name) else ["int8"] if re.search("exp|pad", name) else ["int8", "int16"]
+    dtypes = (
+        ["int16"]
+        if re.search("bias|alpha|int4|order", name)
+        else ["int8"]
+        if re.search("exp|pad", name)
+        else ["int8", "int16"]
+    )
     return [defect.witness(operator, dtype) for operator in defect.operators for dtype in dtypes]
 
 
@@ -87,7 +93,8 @@ def test_a_runtime_that_refuses_the_witness_is_not_cleared_by_it():
 
 
 @pytest.mark.parametrize(
-    "name", sorted({name for defect in DEFECTS.values() for name in defect.operators} - {"SUM", "SPACE_TO_BATCH_ND"})
+    "name",
+    sorted({name for defect in DEFECTS.values() for name in defect.operators} - {"SUM", "SPACE_TO_BATCH_ND"}),
 )
 def test_ordinary_uses_of_those_operators_are_not_refused(name):
     # The samples of int8 have a zero point.

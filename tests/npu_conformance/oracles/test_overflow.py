@@ -81,7 +81,11 @@ BROKEN = {
     "softmax": (layer("SOFTMAX", tensor("int16", 100), beta=1.0), sweep, "differences within a row"),
     "mean": (layer("MEAN", tensor("int16", 1, (70_000,)), constant([0])), filled(32000), "into a result"),
     "pool": (pool(tensor("int16", 1, (1, 1, 66_000, 1))), filled(32767), "an accumulator fits"),
-    "small quotient": (layer("DIV", tensor("int8", 1), constant([120], "int8", UNIT), scale=1), sweep, "shift of 0 to 31"),
+    "small quotient": (
+        layer("DIV", tensor("int8", 1), constant([120], "int8", UNIT), scale=1),
+        sweep,
+        "shift of 0 to 31",
+    ),
     "comparison": (single("LESS", tensor("int8", 1.5), tensor("int8", 1.2)), filled(0), "undefined.*below 1"),
     "int32 product": (single("MUL", INTEGERS, constant(3)), filled(2**30), "gives 3221225472.*fits 32"),
     "int32 sum": (single("SUM", INTEGERS, constant([0])), filled(2**30), "fits 32 bits"),
@@ -127,7 +131,11 @@ def test_a_model_is_refused_for_a_layer_in_its_middle(runtime):
 @pytest.mark.parametrize("name", ["small quotient", "int32 product", "int32 sum", "neg", "scatter"])
 def test_values_inside_the_limit_are_not_refused(name):
     model = BROKEN[name][0]
-    oracle, data, run = load_oracle("litert"), write_model(model), filled(63 + 60 * (name != "scatter"))(model)
+    oracle, data, run = (
+        load_oracle("litert"),
+        write_model(model),
+        filled(63 + 60 * (name != "scatter"))(model),
+    )
     np.testing.assert_equal(oracle.run(data, [run]), oracle.infer(data, [run]))
 
 
