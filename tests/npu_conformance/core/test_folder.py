@@ -54,7 +54,9 @@ def test_a_changed_value_is_caught_by_a_digest(folder, name):
         read_case_folder(folder)
 
 
-@pytest.mark.parametrize("change", [{"format": 2}, {"runs": 0}, {"runs": "1"}, {"runs": 10**12}, {"id": 3}])
+@pytest.mark.parametrize(
+    "change", [{"format": 3}, {"sequence": "yes"}, {"runs": 0}, {"runs": "1"}, {"runs": 10**12}, {"id": 3}]
+)
 def test_a_bad_manifest_is_refused(folder, change):
     manifest = json.loads((folder / "case.json").read_text())
     (folder / "case.json").write_text(json.dumps(manifest | change))

@@ -1,6 +1,7 @@
 """What the installed Vela compiles, on the emulator and against LiteRT."""
 
 import struct
+from dataclasses import replace
 from functools import cache
 
 import flatbuffers
@@ -19,6 +20,7 @@ from npu_conformance.ethos_u.errors import ProgramFault
 from npu_conformance.ethos_u.payload import ACCELERATORS
 from npu_conformance.oracles import load_oracle
 from reference_compiler.tflite.reader import read_model
+from reference_compiler.tflite.writer import write_model
 from tests.npu_conformance.ethos_u.streams import CODES
 
 pytestmark = pytest.mark.extra
@@ -152,3 +154,24 @@ def test_a_stream_without_its_waits_is_flagged(models, name, replacement, messag
             struct.pack_into("<HH", changed, command.offset, *replacement)
     with pytest.raises(ProgramFault, match=message):
         VelaModel(data.replace(stream, changed))
+
+
+def test_an_lstm_keeps_its_state_in_the_arena():
+    pytest.importorskip("tflite_micro")
+    g = Graph(seed=0, runs=5)
+    case, backend = g.case(g.lstm(g.input((1, 2, 5)), 4)), vela("ethos-u55-128")
+    compiled = backend.compile(case.model)
+    assert not compiled.cpu_operators
+    found = [backend.run(compiled, list(run)).outputs for run in case.runs]
+    np.testing.assert_array_equal(found, load_oracle("tflite-micro").run(case.model, case.runs))
+
+
+@pytest.mark.parametrize("order", ["0123", "1203", "1302"])
+def test_variables_behave_as_in_tflite_micro_in_any_order(order):
+    pytest.importorskip("tflite_micro")
+    g = Graph(seed=0, runs=4)
+    case = g.case(g.previous(g.input((1, 8))))
+    model = read_model(case.model)
+    data = write_model(replace(model, operators=tuple(model.operators[int(place)] for place in order)))
+    found = list(map(VelaModel(data).run, case.runs))
+    np.testing.assert_array_equal(found, load_oracle("tflite-micro").infer(data, case.runs))

@@ -4,6 +4,7 @@ import pytest
 from npu_conformance import Graph
 from npu_conformance.judging.compare_outputs import constant_outputs, measure, only_copies
 from npu_conformance.targets.tolerance import Bounds
+from reference_compiler.tflite.model import Model, Quantization, Tensor
 
 
 def model_of(draw):
@@ -68,3 +69,14 @@ def test_an_output_is_constant_only_if_it_is_in_every_run():
 def test_only_what_computes_can_round(build, copies):
     g = Graph(seed=0, dtype="uint8")
     assert only_copies(g.model(build(g, g.input((1, 4, 4, 4))))) == copies
+
+
+@pytest.mark.parametrize("byte", [0, 255])
+def test_a_bool_must_be_the_same_byte_whatever_the_tolerance(byte):
+    output = Tensor("", (2,), "bool", Quantization.per_tensor(1, 0))
+    expected, actual = ([(np.array([1, each], np.uint8).view(bool),)] for each in (1, byte))
+    (error,) = measure(Model((), (), (output,)), expected, actual)
+    assert (error.differing, error.breach(Bounds(255))) == (
+        1,
+        "an output that is not quantised must be exact",
+    )

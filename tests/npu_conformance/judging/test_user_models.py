@@ -167,3 +167,28 @@ def test_a_layer_that_cannot_stand_alone_says_why(cases, change, cause):
     changed = replace(operator, inputs=(source, replace(weights, data=None, **change), bias))
     with pytest.raises(Unsupported, match=cause):
         cases(write_model(replace(model, operators=(changed,))))["m[layer0-fully_connected]"]()
+
+
+def test_a_model_is_cut_before_the_custom_operators_that_end_it(cases, oracle):
+    g = Graph(seed="tail")
+    body = g.conv2d(g.input((1, 4, 4, 3)), 4)
+    decoded, other = g.reshape(g.activation(body, "tanh"), (64,)), g.max_pool2d(body, 2)
+    found = cases(with_operators(g.model(decoded, other), CUSTOM="Decoder"))
+    head = found["m[before1-decoder]"]()
+    assert [operator.name for operator in read_model(head.model).operators] == ["CONV_2D", "MAX_POOL_2D"]
+    assert "cut before the custom operator Decoder (operator 1)" in head.notes[0]
+    uncut = write_model(g.model(body, other))
+    for ours, theirs in zip(*(oracle.outputs(each, head.runs) for each in (head.model, uncut)), strict=True):
+        assert all(map(np.array_equal, ours, theirs))
+
+    goes_on = with_operators(g.model(g.softmax(decoded)), CUSTOM="Decoder")
+    assert not any("before" in case_id for case_id in cases(goes_on))
+
+
+@pytest.mark.parametrize("rows", [1, 50])
+def test_random_indices_are_within_bounds_and_a_layer_gets_more_than_the_first(cases, rows):
+    g = Graph(seed="embedding")
+    found = cases(g.case(g.gather(g.constant((rows, 4)), g.indices((40,), rows))).model)
+    whole, layer = (np.unique(found[case_id]().runs) for case_id in ("m", "m[layer0-gather]"))
+    assert whole.tolist() == [0, 1][:rows]
+    assert rows // 2 <= layer.max() < rows

@@ -12,6 +12,7 @@ from ai_edge_litert import interpreter as runtime
 
 from npu_conformance import Graph
 from npu_conformance.backends.delegate import Delegate, _interpreter
+from npu_conformance.oracles import load_oracle
 from reference_compiler.tflite.model import Model, Quantization
 from reference_compiler.tflite.writer import write_model
 from tests.reference_compiler.tflite.samples import ramp, sample
@@ -91,3 +92,14 @@ def test_a_claimed_operator_whose_result_is_unused_is_no_fallback(library):
     model = g.model(g.maximum(a, b := g.input((1, 8), like=a)), g.minimum(a, b))
     with closing(Delegate(str(library))) as backend:
         assert not backend.compile(write_model(replace(model, outputs=model.outputs[1:]))).cpu_operators
+
+
+def test_what_only_feeds_a_variable_on_the_cpu_is_a_fallback(library):
+    g = Graph(1, runs=4)
+    x = g.input((1, 8))
+    case = g.case(g.previous(g.activation(g.maximum(x, g.input((1, 8), like=x)), "tanh")))
+    with closing(Delegate(str(library))) as backend:
+        compiled = backend.compile(case.model)
+        found = [backend.run(compiled, list(run)).outputs for run in case.runs]
+    assert set(compiled.cpu_operators) == {"TANH", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"}
+    np.testing.assert_array_equal(found, load_oracle("litert").run(case.model, case.runs))

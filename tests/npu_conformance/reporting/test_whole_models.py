@@ -79,3 +79,13 @@ def test_no_baseline_is_saved(tmp_path):
     with pytest.raises(BadInput, match="not saved, because no model was checked whole"):
         save_unless_unsound(Report(results(whole("a"), LAYER, models=("a",))), tmp_path / "base.json", None)
     assert not (tmp_path / "base.json").exists()
+
+
+@pytest.mark.parametrize(("outcome", "status"), [("exact", "passed"), ("unsupported", "failed")])
+def test_a_model_that_is_checked_as_far_as_its_custom_operators_passes_and_says_so(outcome, status):
+    head = whole("a[before3-decoder]", outcome)
+    report = Report(results(LAYER, whole("a", stage="oracle"), head, models=("a",)))
+    text = "\n".join(line.text for line in summary(report))
+    assert f"Conformance {status}" in text
+    assert "1 of 1 model not checked whole" in text
+    assert ("as far as a custom operator" in text) == (outcome == "exact")
