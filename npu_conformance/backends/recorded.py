@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from npu_conformance.backends.folders import FolderBackend, has_result_of, read_answer
@@ -10,7 +11,7 @@ from npu_conformance.core.case import Case
 from npu_conformance.core.errors import BadInput
 from npu_conformance.core.execution import Execution
 from npu_conformance.core.files import find_file
-from npu_conformance.core.folder import folder_name, is_case_folder
+from npu_conformance.core.folder import folder_name, is_case_folder, read_manifest
 from reference_compiler.tflite.reader import read_model
 
 
@@ -30,10 +31,16 @@ class Recorded(FolderBackend):
             raise BadInput(f"{self._root}: no such folder")
 
     def execute(self, cases: Sequence[Case]) -> list[Execution]:
-        return [read_answer(self._folder(case), case, read_model(case.model), True) for case in cases]
+        return [read_answer(self._folder(case.id), case, read_model(case.model), True) for case in cases]
 
     def holds(self, case: Case) -> bool:
-        return has_result_of(self._folder(case), case)
+        return has_result_of(self._folder(case.id), case)
 
-    def _folder(self, case: Case) -> Path:
-        return self._root if is_case_folder(self._root) else find_file(self._root, folder_name(case.id))
+    def holds_afresh(self, case_id: str) -> bool:
+        """Whether it has a folder for this case that does not say sequence."""
+        with suppress(BadInput):
+            return not read_manifest(self._folder(case_id)).get("sequence")
+        return False
+
+    def _folder(self, case_id: str) -> Path:
+        return self._root if is_case_folder(self._root) else find_file(self._root, folder_name(case_id))

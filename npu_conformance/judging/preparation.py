@@ -90,6 +90,9 @@ class Preparer:
             return None
         case = spec.afresh()
         if not any(recording.holds(case) for recording in self._recordings):
+            whole, is_layer, _ = spec.id.partition("[")
+            if is_layer and case.stateful and all(each.holds_afresh(whole) for each in self._recordings):
+                raise Unsupported("the recording is from before layers with state were checked; export again")
             return None
         note = "each run of the model starts afresh, as when this was recorded; export again to check state"
         return None if case.digest == spec.build().digest else replace(case, notes=(*case.notes, note))

@@ -143,6 +143,8 @@ def test_a_recording_is_judged_as_it_was_made(runner, tmp_path, afresh):
     (tmp_path / "target.toml").write_text('backend = "recorded"\noptions.dir = "board"')
     with Runner(load_target("target.toml", start=tmp_path)) as recorded:
         verdict = recorded.conclude(recorded.preparer.build(spec)).verdict
+        missing = recorded.conclude(recorded.preparer.build(specs(runner)["m[layer0-call_once]"])).verdict
+    assert missing.outcome == ("unsupported" if afresh else "error")
     assert verdict.outcome == "exact"
     assert any("starts afresh" in note for note in verdict.warnings) == afresh
 
