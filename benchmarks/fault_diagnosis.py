@@ -42,11 +42,11 @@ class FaultRunner(Runner):
 
     def execute(self, case: Case) -> Execution:
         self.runs += 1
-        program = self._compiler.compile(case.model)
+        kept = self._compiler.compile(case.model)
+        programs = (self._compiler.compile(case.model) if case.afresh else kept for _ in case.runs)
         try:
-            return Execution(
-                tuple(tuple(self._compiler.run(program, list(run)).outputs) for run in case.runs)
-            )
+            results = map(self._compiler.run, programs, map(list, case.runs))
+            return Execution(tuple(tuple(result.outputs) for result in results))
         except AssertionError as error:
             return Execution(failure=Outcome.ERROR, stage="run", message=str(error))
 

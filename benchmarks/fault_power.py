@@ -6,11 +6,12 @@ Each case is built and put through the oracle once, and a fault runs only where 
 from __future__ import annotations
 
 import argparse
+import itertools
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 
 from npu_conformance.authoring.suite import builtin_specs
-from npu_conformance.backends.faulty.backend import load_faults, miscompute
+from npu_conformance.backends.faulty.backend import Device, load_faults
 from npu_conformance.backends.faulty.fault import Fault
 from npu_conformance.core.case import Case, CaseSpec
 from npu_conformance.core.patterns import matches
@@ -28,9 +29,10 @@ def caught_faults(case: Case, faults: Iterable[Fault]) -> Iterator[Fault]:
     computed = load_oracle(DEFAULT_ORACLE).activations(case.model, case.runs)
     runs = [activations_by_tensor(model, *run) for run in zip(case.runs, computed, strict=True)]
     for fault, sites in triggered:
-        for inference, right in enumerate(runs):
+        device = Device(fault, model, sites, itertools.count())
+        for right in runs:
             try:
-                outputs = miscompute(fault, model, sites, right, inference)
+                outputs = device.infer(right)
             except AssertionError:
                 # Only an assertion is a fault's own. Any other exception is a defect in how it was written.
                 outputs = ()

@@ -6,21 +6,26 @@ Nothing here knows an operator's shape rule. Ways to refit are proposed, and its
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from npu_conformance.diagnosis.specimen import Specimen
-from reference_compiler.tflite.model import Array, InvalidModel, Model, Operator, Quantization, Tensor
+from npu_conformance.diagnosis.variables import is_bookkeeping, resized_variables
+from reference_compiler.tflite.model import Array, InvalidModel, Model, Operator, Quantization, Shape, Tensor
 from reference_compiler.tflite.operators import (
     DESCRIPTIONS,
     Role,
     Trait,
     data_inputs,
+    operand,
     operands,
     output_shapes,
 )
+from reference_compiler.tflite.operators.indexing import index_bounds
+from reference_compiler.tflite.shape_folding import implied_inputs
 from reference_compiler.tflite.support import UnsupportedModel
 
 _PROPOSALS = 256
@@ -48,36 +53,86 @@ def _taken(values: Array, axis: int, part: slice) -> Array:
 
 def sources(model: Model) -> list[Tensor]:
     """What can be cropped: the inputs, and the constants that are not parameters."""
-    used = [
-        tensor for op in model.operators for role, tensor in operands(op) if role.role is not Role.PARAMETER
-    ]
+    return _fed(model, Role.PARAMETER, Role.STATE)
+
+
+def _fed(model: Model, *but: Role) -> list[Tensor]:
+    used = (tensor for op in model.operators for each, tensor in operands(op) if each.role not in but)
     return [tensor for tensor in dict.fromkeys(used) if tensor not in model.producers]
+
+
+def steering(model: Model) -> set[Tensor]:
+    """Those that a divisor, an index or a parameter depends on, which cannot hold just any values."""
+    found: set[Tensor] = set()
+    for _ in range(2):  # The second time, for what reaches them through a variable.
+        for op in reversed(model.operators):
+            found.update(t for each, t in operands(op) if each.role in (Role.PARAMETER, Role.INDICES))
+            if op.name == "DIV":
+                found.add(op.inputs[1])
+            if found.intersection(op.inputs[:1] if op.name == "ASSIGN_VARIABLE" else op.outputs):
+                found.update(op.inputs)
+    return found
 
 
 def cropped(specimen: Specimen, source: Tensor, crop: Crop) -> Specimen | None:
     """None if no valid model has that shape."""
     model = specimen.model
-    crops = {source: crop}
-    new = {source: _crop_tensor(source, crop)}
-    operators = []
-    for op in model.operators:
-        if (fitted := _refit(op, new, model, crop.place)) is None:
+    # To the other operators, what is read from a variable is one more input.
+    plain = replace(model, operators=tuple(op for op in model.operators if not is_bookkeeping(op)))
+    implied = {t: values for t, values in implied_inputs(model).items() if len(model.consumers[t]) == 1}
+    crops: dict[Tensor, tuple[Crop, ...]] = {source: (crop,)}
+    new = {source: _crop_tensor(source, crops[source])}
+    refitted = {}
+    for op in plain.operators:
+        stated = tuple(replace(t, data=implied[t]) if t in implied else t for t in op.inputs)
+        if (found := _refit(replace(op, inputs=stated), new, plain, crop.place)) is None:
             return None
-        operators.append(fitted[0])
-        crops |= fitted[1]
-        pairs = zip((*op.inputs, *op.outputs), (*fitted[0].inputs, *fitted[0].outputs), strict=True)
-        parameters = [tensor for operand, tensor in operands(op) if operand.role is Role.PARAMETER]
+        fitted = found[0]
+        crops |= found[1]
+        given = zip(op.inputs, fitted.inputs, strict=True)
+        refitted[op] = replace(fitted, inputs=tuple(old if old in implied else t for old, t in given))
+        pairs = zip((*op.inputs, *op.outputs), (*fitted.inputs, *fitted.outputs), strict=True)
+        parameters = [tensor for each, tensor in operands(op) if each.role is Role.PARAMETER]
         new |= {old: tensor for old, tensor in pairs if old not in parameters}
+    if (bookkeeping := resized_variables(model, new)) is None:
+        return None
+    operators = tuple({**refitted, **bookkeeping}[op] for op in model.operators)
+    new |= {old: t for op, now in bookkeeping.items() for old, t in zip(op.outputs, now.outputs, strict=True)}
+    inputs, outputs = (tuple(new.get(old, old) for old in edge) for edge in (model.inputs, model.outputs))
+    smaller = Model(operators, inputs, outputs)
     values = tuple(
-        {new.get(old, old): crops[old].of(run[old]) if old in crops else run[old] for old in model.inputs}
+        {new.get(old, old): _crop_values(run[old], crops.get(old, ())) for old in model.inputs}
+        | implied_inputs(smaller)
         for run in specimen.values
     )
-    inputs, outputs = (tuple(new.get(old, old) for old in edge) for edge in (model.inputs, model.outputs))
-    return Specimen(Model(tuple(operators), inputs, outputs), values)
+    return _within_bounds(replace(specimen, model=smaller, values=values), model)
 
 
-def _crop_tensor(tensor: Tensor, crop: Crop) -> Tensor:
-    return sliced_tensor(tensor, crop.axis, crop.within(tensor.shape[crop.axis]))
+def _within_bounds(specimen: Specimen, before: Model) -> Specimen | None:
+    """With the indices into an axis that was cropped wrapped around. None if they are computed."""
+    for old, op in zip(before.operators, specimen.model.operators, strict=True):
+        indices = operand(op, "indices")
+        if indices and (bounds := index_bounds(op)) != index_bounds(old):
+            if indices in specimen.model.producers or len(specimen.model.consumers[indices]) > 1:
+                return None
+            specimen = specimen.changed(indices, partial(_wrapped, bounds=bounds))
+    return specimen
+
+
+def _wrapped(indices: Array, bounds: Shape) -> Array:
+    return np.asarray(indices % np.squeeze(bounds)).astype(indices.dtype)
+
+
+def _crop_values(values: Array, crops: Sequence[Crop]) -> Array:
+    for crop in crops:
+        values = crop.of(values)
+    return values
+
+
+def _crop_tensor(tensor: Tensor, crops: Sequence[Crop]) -> Tensor:
+    for crop in crops:
+        tensor = sliced_tensor(tensor, crop.axis, crop.within(tensor.shape[crop.axis]))
+    return tensor
 
 
 def sliced_tensor(tensor: Tensor, axis: int, part: slice) -> Tensor:
@@ -91,7 +146,7 @@ def sliced_tensor(tensor: Tensor, axis: int, part: slice) -> Tensor:
 
 def _refit(
     op: Operator, new: Mapping[Tensor, Tensor], model: Model, place: float
-) -> tuple[Operator, dict[Tensor, Crop]] | None:
+) -> tuple[Operator, dict[Tensor, tuple[Crop, ...]]] | None:
     """The operator on its `new` operands, and the crops that its other operands need to match them."""
     changes = {
         (before, after)
@@ -101,14 +156,18 @@ def _refit(
     }
     free = [
         tensor
-        for tensor in sources(Model((op,), (), ()))
+        for tensor in _fed(Model((op,), (), ()), Role.PARAMETER)
         if tensor not in new and tensor not in model.producers
     ]
-    choices = [[None, *_matching_crops(tensor, changes, place)] for tensor in free]
-    uniform = [
-        [next((c for c in options if c and c.axis == axis), None) for options in choices] for axis in range(6)
+    choices = [_matching_crops(tensor, changes, place) for tensor in free]
+    singly = itertools.product(*([(), *zip(options)] for options in choices))
+    uniform = ([tuple(c for c in options if c.axis == axis)[:1] for options in choices] for axis in range(6))
+    # The cells of an LSTM run along both axes of its recurrent weights.
+    equal = [
+        tuple(c for c in options if (tensor.shape[c.axis], c.size) in changes)
+        for tensor, options in zip(free, choices, strict=True)
     ]
-    for choice in itertools.chain(itertools.islice(itertools.product(*choices), _PROPOSALS), uniform):
+    for choice in itertools.chain(itertools.islice(singly, _PROPOSALS), uniform, [equal] * (len(changes) == 1)):
         crops = {tensor: crop for tensor, crop in zip(free, choice, strict=True) if crop}
         operands_now = {**new, **{tensor: _crop_tensor(tensor, crop) for tensor, crop in crops.items()}}
         moved = replace(op, inputs=tuple(operands_now.get(tensor, tensor) for tensor in op.inputs))
@@ -144,9 +203,15 @@ def _same_character(old: Operator, new: Operator) -> bool:
     """A valid model may be another kind of case: one that broadcasts, or has groups, where this did not."""
     description = DESCRIPTIONS[old.name]
     if Trait.BROADCASTS in description.traits:
-        pairs = zip(*(tensor.shape[::-1] for tensor in (*old.inputs, *new.inputs)), strict=False)
-        return all(c == d for a, b, c, d in pairs if a == b)
-    weights = [index for index, (operand, _) in enumerate(operands(old)) if operand.role is Role.WEIGHTS]
+        return all(
+            c == d
+            for (first, cut_first), (second, cut_second) in itertools.combinations(
+                zip(old.inputs, new.inputs, strict=True), 2
+            )
+            for a, b, c, d in zip(*(t.shape[::-1] for t in (first, second, cut_first, cut_second)), strict=False)
+            if a == b
+        )
+    weights = [index for index, (each, _) in enumerate(operands(old)) if each.role is Role.WEIGHTS]
     if not weights:
         return True
     (a, b), (c, d) = ((data_inputs(op)[0].shape[-1], op.inputs[weights[0]].shape[-1]) for op in (old, new))
@@ -155,7 +220,7 @@ def _same_character(old: Operator, new: Operator) -> bool:
 
 def _with_parameters(old: Operator, op: Operator) -> Iterator[Operator]:
     """The operator with each way to bring the sizes it states in line with its operands, then as it is."""
-    names = [operand.name for operand in DESCRIPTIONS[op.name].operands] + list(op.options)
+    names = [each.name for each in DESCRIPTIONS[op.name].operands] + list(op.options)
     for name in names:
         if name in _REFITS:
             yield from _REFITS[name](old, op)
@@ -189,6 +254,16 @@ def _refit_output_shape(old: Operator, op: Operator) -> Iterator[Operator]:
     yield _with_operand(op, 0, (source.shape[0], *plane, weights.shape[0]))
 
 
+def _refit_shape(old: Operator, op: Operator) -> Iterator[Operator]:
+    """The output's last axes follow those of the data, where they did before."""
+    if op.name in ("BROADCAST_TO", "SCATTER_ND"):
+        shape = list(old.output.shape)
+        before, after = (data_inputs(each)[0].shape for each in (old, op))
+        for axis in range(-min(len(before), len(shape)), 0):
+            shape[axis] = after[axis] if shape[axis] == before[axis] else shape[axis]
+        yield _with_operand(op, len(op.inputs) - 1, shape)
+
+
 def _refit_size(old: Operator, op: Operator) -> Iterator[Operator]:
     before, after, size = (np.array(tensor.shape) for tensor in (old.inputs[0], op.inputs[0], old.output))
     if DESCRIPTIONS[op.name].family == "resize":
@@ -213,6 +288,7 @@ def _refit_filter(old: Operator, op: Operator) -> Iterator[Operator]:
 _REFITS: Mapping[str, Callable[[Operator, Operator], Iterator[Operator]]] = {
     "new_shape": _refit_new_shape,
     "output_shape": _refit_output_shape,
+    "shape": _refit_shape,
     "size": _refit_size,
     "filter_height": _refit_filter,
 }

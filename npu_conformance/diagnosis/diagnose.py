@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from npu_conformance.core.case import Case
+from npu_conformance.core.case import Case, Run
 from npu_conformance.core.verdict import Diagnosis, Outcome, Verdict
 from npu_conformance.diagnosis.cost import Progress
+from npu_conformance.diagnosis.cropping import steering
 from npu_conformance.diagnosis.explain import explain
 from npu_conformance.diagnosis.explain.forms import OUTPUT_ORDER
 from npu_conformance.diagnosis.locate import Location, locate
@@ -17,11 +18,15 @@ from npu_conformance.diagnosis.repetition import inconsistency
 from npu_conformance.diagnosis.shrink import shrink
 from npu_conformance.findings.causes import VARIES
 from npu_conformance.findings.symptoms import headline
+from npu_conformance.hosting.oracle_process import OracleFailure
 from npu_conformance.judging.runner import Runner
 from npu_conformance.judging.trial import Trial
+from reference_compiler.tflite.model import Model
 from reference_compiler.tflite.operators import DESCRIPTIONS
+from reference_compiler.tflite.operators.stateful import RECURRENT
 
 _LISTED_OPERATORS = 6
+_SETTING_UP = ("CALL_ONCE", "VAR_HANDLE")
 _FEW_VALUES = 3
 _MOST_SHUFFLES = 64
 _SHUFFLED_VALUES = 2**16
@@ -48,9 +53,9 @@ class Diagnostician:
         if diagnosis.kind == "dialect" and self.runner.runs_any_model:
             diagnosis = self._cross_examined(diagnosis, location)
         hangs = location.trial.verdict.outcome is Outcome.TIMEOUT
-        # A race does not give just what another rule of arithmetic would.
-        is_arithmetic = diagnosis.kind in ("rounding", "dialect") or location.tolerated
-        if self.runner.runs_any_model and not (is_arithmetic or hangs):
+        # A race does not give just what another rule of arithmetic, or of keeping state, would.
+        is_explained = diagnosis.kind in ("rounding", "dialect", "state") or location.tolerated
+        if self.runner.runs_any_model and not (is_explained or hangs):
             self.progress("running it again, to see whether the result repeats")
             rounds = _ROUNDS_IF_UNEXPLAINED if diagnosis.kind in ("unknown", "fusion") else 1
             if how := inconsistency(self.runner, location.trial, rounds):
@@ -65,7 +70,7 @@ class Diagnostician:
         trial = location.trial
         if len(location.indices) != 1 or (trial.verdict.wrong_values or 0) > _FEW_VALUES:
             return diagnosis
-        wider = self.runner.judge(_with_shuffled_runs(trial.case))
+        wider = self.runner.judge(_with_shuffled_runs(trial.case, location.model))
         if wider.verdict.outcome is not Outcome.MISMATCH:
             return diagnosis
         found = self._interpret(replace(location, trial=wider))
@@ -82,7 +87,7 @@ class Diagnostician:
             if diagnosis.kind == "nondeterministic":
                 return inconsistency(self.runner, trial) is not None
             if diagnosis.kind in ("unknown", "fusion"):
-                least = (located.verdict.max_error or 0) * _ERROR_KEPT if len(location.indices) > 1 else 0
+                least = (located.verdict.max_error or 0) * _ERROR_KEPT if location.unit is None else 0
                 return trial.verdict.severity[1] >= least
             found = self._interpret(replace(location, trial=trial))
             if found.kind == "unknown":
@@ -94,24 +99,41 @@ class Diagnostician:
         if diagnosis.kind != "nondeterministic":
             return shrink(self.runner, located, same_cause, runs, self.progress)
         # Each step takes a second run, to see that the result still varies.
-        return _repeated(shrink(self.runner, located, same_cause, runs // 2, self.progress))
+        return self._repeated(shrink(self.runner, located, same_cause, runs // 2, self.progress))
+
+    def _repeated(self, trial: Trial) -> Trial:
+        assert trial.expected is not None
+        times = math.ceil(_FLAKY_INFERENCES / len(trial.case.runs))
+        case = replace(trial.case, runs=trial.case.runs * times)
+        if not case.sequence:
+            return replace(trial, case=case, expected=tuple(trial.expected) * times)
+        longer = self._from_oracle(case)
+        return replace(trial, case=case, expected=longer) if longer else trial
+
+    def _from_oracle(self, case: Case) -> tuple[Run, ...] | None:
+        try:
+            return self.runner.oracle.outputs(case.model, case.runs, case.afresh)
+        except OracleFailure:
+            return None
 
     def _interpret(self, location: Location) -> Diagnosis:
         """What a located failure says by itself, without another backend run."""
-        trial, operators = location.trial, location.model.operators
+        trial, case = location.trial, location.trial.case
+        name = None if location.unit is None else location.model.operators[location.unit].name
         if trial.doubt:
-            name = operators[0].name if len(operators) == 1 else None
             finding = f"Possibly the simulator and not the compiler: exact {trial.doubt}"
             return Diagnosis("unconfirmed", name, f"exact {trial.doubt}", _names(location), finding)
         if trial.actual is None or trial.expected is None:
             found = Diagnosis("unknown", None, "")
         else:
+            restarted = None
+            if case.sequence:
+                restarted = self._from_oracle(replace(case, afresh=True)) or trial.expected
+            evidence = case.runs, trial.expected, trial.actual, self.runner.oracle.dialect, restarted
             # No dialect explains a group whose members were tried alone, so none is worked out for it.
-            dialect = "" if location.alone else self.runner.oracle.dialect
-            found = explain(location.model, trial.case.runs, trial.expected, trial.actual, dialect)
-        if len(operators) != 1:
+            found = explain(location.model, *evidence, tries_dialects=not location.alone)
+        if name is None:
             return _of_group(location, found)
-        name = operators[0].name
         where = ", ".join(filter(None, (_names(location), found.where)))
         if trial.actual is None:
             text = f"the backend fails on this {name} alone"
@@ -119,28 +141,27 @@ class Diagnostician:
         return replace(found, operator=name, where=where)
 
 
-def _with_shuffled_runs(case: Case) -> Case:
+def _with_shuffled_runs(case: Case, model: Model) -> Case:
     """The same values in other places, which keeps them within the operator's domain."""
     random, first = np.random.RandomState(0), case.runs[0]
     count = min(_MOST_SHUFFLES, math.ceil(_SHUFFLED_VALUES / max(1, sum(values.size for values in first))))
+    fixed = [tensor.quantization is None and tensor in steering(model) for tensor in model.inputs]
     shuffled = tuple(
-        tuple(random.permutation(values.ravel()).reshape(values.shape) for values in first)
+        tuple(
+            values if stays else random.permutation(values.ravel()).reshape(values.shape)
+            for values, stays in zip(first, fixed, strict=True)
+        )
         for _ in range(count)
     )
     return replace(case, runs=(*case.runs, *shuffled))
-
-
-def _repeated(trial: Trial) -> Trial:
-    assert trial.expected is not None
-    times = math.ceil(_FLAKY_INFERENCES / len(trial.case.runs))
-    case = replace(trial.case, runs=trial.case.runs * times)
-    return replace(trial, case=case, expected=tuple(trial.expected) * times)
 
 
 def _of_group(location: Location, found: Diagnosis) -> Diagnosis:
     verdict = location.trial.verdict
     if found.finding == OUTPUT_ORDER:
         return found
+    if found.kind == "state":
+        return _of_state(location, found)
     if not location.alone:
         if found.kind == "dialect":
             return found
@@ -167,13 +188,21 @@ def _of_group(location: Location, found: Diagnosis) -> Diagnosis:
     return replace(found, kind="unknown", text=text, finding=text.capitalize())
 
 
+def _of_state(location: Location, found: Diagnosis) -> Diagnosis:
+    """It is put down to the first operator that reads state, if the group has been narrowed down."""
+    if not location.alone or location.tolerated:
+        return found
+    reader = next(op.name for op in location.model.operators if op.name in (*RECURRENT, "READ_VARIABLE"))
+    return replace(found, operator=reader, where=f"{_names(location)} together")
+
+
 def _titled(subject: str, verdict: Verdict) -> str:
     return ": ".join(filter(None, (subject, headline(verdict))))
 
 
 def _names(location: Location) -> str:
     pairs = zip(location.model.operators, location.indices, strict=True)
-    names = [f"{op.name} (operator {index})" for op, index in pairs]
+    names = [f"{op.name} (operator {index})" for op, index in pairs if op.name not in _SETTING_UP]
     if len(names) > _LISTED_OPERATORS:
         names[_LISTED_OPERATORS - 1 :] = [f"{len(names) - _LISTED_OPERATORS + 1} more"]
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

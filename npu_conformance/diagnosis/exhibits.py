@@ -7,7 +7,7 @@ import json
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -45,6 +45,7 @@ class Exhibit:
             "verdict": trial.verdict.to_json(),
             "located": self.located,
             "doubt": trial.doubt,
+            "sequence": trial.case.sequence,
             **{role: runs and list(map(len, runs)) for role, runs in roles.items()},
         }
         file = io.BytesIO()
@@ -65,6 +66,7 @@ class Exhibit:
 
             verdict = Table(record["verdict"], "its verdict").record(Verdict)
             case = Case(verdict.own_id, model, runs("inputs"), may_saturate=True)
+            case = replace(case, afresh=case.stateful and not record.get("sequence"))
             actual = record["actual"] and runs("actual")
             trial = Trial(case, verdict, read_model(model), runs("expected"), actual, doubt=record["doubt"])
         except (BadZipFile, EOFError, KeyError, ValueError) as error:

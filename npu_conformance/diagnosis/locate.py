@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from npu_conformance.core.verdict import Layer, Outcome, Verdict
@@ -10,12 +10,13 @@ from npu_conformance.diagnosis.cost import LARGE, Allowance, Progress
 from npu_conformance.diagnosis.shrink import crop_large
 from npu_conformance.diagnosis.specimen import Specimen, fewest
 from npu_conformance.diagnosis.spread import could_spread_to
+from npu_conformance.diagnosis.variables import units
 from npu_conformance.findings.symptoms import backend_failed, symptom
 from npu_conformance.hosting.oracle_process import OracleFailure
 from npu_conformance.judging.compare_outputs import same_outputs
 from npu_conformance.judging.runner import Runner
 from npu_conformance.judging.trial import Trial
-from reference_compiler.tflite.model import Model, Operator
+from reference_compiler.tflite.model import Model
 from reference_compiler.tflite.operators import DESCRIPTIONS
 
 GROUP_RUNS = 64
@@ -50,11 +51,17 @@ class Location:
         return self.trial.model
 
     @property
+    def unit(self) -> int | None:
+        """The operator of `model` that stands for it, if it is one operator or one variable."""
+        first, *others = units(self.model) or (None,)
+        return None if others else first
+
+    @property
     def victim(self) -> int:
         """Which of `model`'s operators to blame: the first with a wrong output, else the most connected."""
         if self.tolerated:
-            name = max(self.alone, key=lambda verdict: verdict.max_error or 0).operators[0]
-            return next(index for index, op in enumerate(self.model.operators) if op.name == name)
+            names = max(self.alone, key=lambda verdict: verdict.max_error or 0).operators
+            return next(index for index in units(self.model) if self.model.operators[index].name in names)
         model, trial = self.model, self.trial
         wrong = {
             model.producers.get(tensor)
@@ -69,7 +76,7 @@ class Location:
             links += sum(len(model.consumers[tensor]) for tensor in op.outputs)
             return (1, -index) if op in wrong else (0, links, index)
 
-        return max(range(len(model.operators)), key=blame)
+        return max(units(model), key=blame)
 
 
 def locate(runner: Runner, trial: Trial, progress: Progress) -> Location:
@@ -77,7 +84,7 @@ def locate(runner: Runner, trial: Trial, progress: Progress) -> Location:
     model = trial.model
     assert model is not None
     everything = Location(trial, tuple(range(len(model.operators))))
-    if len(model.operators) < 2:
+    if len(units(model)) < 2:
         return everything
     if not runner.runs_any_model:
         return replace(everything, obstacle="this target cannot run its operators one by one")
@@ -86,14 +93,14 @@ def locate(runner: Runner, trial: Trial, progress: Progress) -> Location:
     except OracleFailure:
         return replace(everything, obstacle="the oracle does not show its activations")
 
-    described = [index for index, op in enumerate(model.operators) if _stands_alone(op, parts.whole)]
+    described = [index for index in parts.units if parts.stands_alone(index)]
     alone, worst = parts.alone, None
     for index in described:
         alone[index] = parts.attempt([index])
         if parts.fails_alike(alone[index]):
             verdict = alone[index].verdict
             if worst is None or _size(verdict) > _size(worst.trial.verdict):
-                worst = Location(alone[index], (index,))
+                worst = Location(alone[index], parts.units[index])
             if not verdict.is_slight and parts.accounts_for(trial, everything.indices):
                 return worst
     if parts.accounts_for(trial, everything.indices):
@@ -103,7 +110,7 @@ def locate(runner: Runner, trial: Trial, progress: Progress) -> Location:
     if not parts.fail_together(described):
         obstacle = (
             "the failure needs an operator that cannot be tried alone"
-            if len(described) < len(model.operators)
+            if len(described) < len(parts.units)
             else "the same operators in a new file pass, so look at the file and the order of its outputs"
         )
         return replace(everything, obstacle=obstacle)
@@ -111,9 +118,9 @@ def locate(runner: Runner, trial: Trial, progress: Progress) -> Location:
     for index in group:
         # One that fails in another way, with an output of the wrong shape say, can bring down the next.
         if backend_failed(alone[index].verdict) and alone[index].verdict.max_error is None:
-            return Location(alone[index], (index,))
+            return Location(alone[index], parts.units[index])
     return Location(
-        parts.smallest, tuple(group), tuple(alone[i].verdict for i in group), layers=parts.layers()
+        parts.smallest, parts.places(group), tuple(alone[i].verdict for i in group), layers=parts.layers()
     )
 
 
@@ -123,7 +130,7 @@ def _size(verdict: Verdict) -> tuple[bool, float]:
 
 @dataclass
 class _Parts:
-    """Tries some of a failed model's operators without the others."""
+    """Tries some of a failed model's `units` without the others."""
 
     runner: Runner
     whole: Specimen
@@ -131,6 +138,7 @@ class _Parts:
     """The last group that failed as the whole did."""
     left: Allowance
     progress: Progress
+    units: Mapping[int, tuple[int, ...]]
     on_cpu: tuple[str, ...]
     """In the whole model."""
     alone: dict[int, Trial] = field(default_factory=dict)
@@ -139,11 +147,22 @@ class _Parts:
     @classmethod
     def of(cls, runner: Runner, trial: Trial, progress: Progress) -> _Parts:
         assert trial.model is not None
-        whole = Specimen(
-            trial.model, runner.oracle.activations(trial.model, trial.case.runs, trial.case.model)
-        )
+        case = trial.case
+        values = runner.oracle.activations(trial.model, case.runs, case.model, case.afresh)
+        whole = Specimen(trial.model, values, case.afresh)
         allowance = Allowance.of(GROUP_RUNS, _FULL_SIZE_RUNS, whole.work)
-        return cls(runner, whole, trial, allowance, progress, trial.verdict.cpu_operators)
+        return cls(runner, whole, trial, allowance, progress, units(trial.model), trial.verdict.cpu_operators)
+
+    def places(self, indices: Sequence[int]) -> tuple[int, ...]:
+        """Of all the operators in these units."""
+        return tuple(sorted({place for index in indices for place in self.units[index]}))
+
+    def stands_alone(self, index: int) -> bool:
+        """We can write it to a model of its own, and it reads no state that the oracle hides."""
+        model = self._part([index]).model
+        called = (inner for op in model.operators for body in op.subgraphs for inner in body.operators)
+        known = all(op.name in DESCRIPTIONS for op in (*model.operators, *called))
+        return known and all(tensor in self.whole.values[0] for tensor in model.inputs)
 
     def attempt(self, indices: Sequence[int]) -> Trial:
         what = f"operator {indices[0]} alone" if len(indices) == 1 else f"{len(indices)} operators together"
@@ -160,7 +179,7 @@ class _Parts:
         self.left.runs -= 1
         together = self.attempt(indices)
         as_harmful = self.smallest.verdict.is_slight or not together.verdict.is_slight
-        if self.fails_alike(together) and as_harmful and not self.accounts_for(together, indices):
+        if self.fails_alike(together) and as_harmful and not self.accounts_for(together, self.places(indices)):
             self.smallest = together
         return self.smallest is together
 
@@ -178,16 +197,18 @@ class _Parts:
             return not all(verdict.is_slight for verdict in wrong)
         assert failure.model is not None
         slips = {place: each.verdict.max_error for place, each in tried.items() if each.verdict.max_error}
-        return could_spread_to(failure.verdict.max_error, failure.model, failure.case.runs, slips)
+        return could_spread_to(failure.verdict.max_error, failure.model, failure.case, slips)
 
     def layers(self) -> tuple[Layer, ...]:
         """Empty unless every operator has been tried alone."""
-        if len(self.alone) < len(self.whole.model.operators):
+        verdicts = [each.verdict for each in self.alone.values()]
+        # A variable is several operators, and only copies.
+        if len(verdicts) < len(self.units) or any(each.operator_count > 1 and each.max_error != 0 for each in verdicts):
             return ()
-        return tuple(dict.fromkeys(_layer(each.verdict, self.on_cpu) for each in self.alone.values()))
+        return tuple(dict.fromkeys(_layer(each, self.on_cpu) for each in verdicts if each.operator_count <= 1))
 
     def _part(self, indices: Sequence[int]) -> Specimen:
-        return self.whole.part(self.whole.model.operators[index] for index in indices)
+        return self.whole.part(self.whole.model.operators[place] for place in self.places(indices))
 
 
 def _layer(verdict: Verdict, on_cpu: Sequence[str]) -> Layer:
@@ -208,13 +229,7 @@ def _found_by_cropping(parts: _Parts, indices: list[int]) -> list[int] | None:
     if small is parts.smallest:
         return None
     search = _Parts.of(parts.runner, small, parts.progress)
-    search.alone = {at: parts.alone[index] for at, index in enumerate(indices)}
-    group = [indices[at] for at in fewest(range(len(indices)), search.fail_together)]
+    places = parts.places(indices)
+    search.alone = {at: parts.alone[places[at]] for at in search.units}
+    group = [places[at] for at in fewest(list(search.units), search.fail_together)]
     return group if len(group) < len(indices) and parts.fail_together(group) else None
-
-
-def _stands_alone(op: Operator, whole: Specimen) -> bool:
-    """We can write it to a model of its own, and it reads no state that the oracle hides."""
-    return op.name in DESCRIPTIONS and all(
-        tensor in whole.values[0] for tensor in whole.part([op]).model.inputs
-    )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from npu_conformance.core.verdict import Outcome, Verdict
 from npu_conformance.diagnosis.cost import LARGE, Allowance, OutOfTime, Progress
-from npu_conformance.diagnosis.cropping import Crop, cropped, sources
+from npu_conformance.diagnosis.cropping import Crop, cropped, sources, steering
 from npu_conformance.diagnosis.specimen import Specimen, fewest
 from npu_conformance.findings.symptoms import backend_failed, symptom
 from npu_conformance.judging.runner import Runner
@@ -160,17 +161,26 @@ def _axes(model: Model) -> list[tuple[int, int, int]]:
 
 
 def _cut_runs(search: _Search) -> None:
-    model = search.best.model
-    fewest(search.best.values, lambda runs: search.accepts(Specimen(model, tuple(runs))))
+    start = search.best
+
+    def suffice(runs: Sequence[Mapping[Tensor, Array]]) -> bool:
+        return search.accepts(replace(start, values=tuple(runs)))
+
+    if not search.trial.case.sequence:
+        fewest(start.values, suffice)
+        return
+    # Each run of a sequence builds on those before it, so only its end can go.
+    bisect_left(range(len(start.values)), True, 1, key=lambda count: suffice(start.values[:count]))
 
 
 def _cut_outputs(search: _Search) -> None:
     """Locating has cut the operators, but left as outputs the tensors that those outside the group read."""
-    model, values = search.best.model, search.best.values
+    model = search.best.model
     needless = [tensor for tensor in model.outputs if model.consumers[tensor]]
     for tensor in needless:
         outputs = tuple(output for output in search.best.model.outputs if output is not tensor)
-        search.accepts(Specimen(replace(model, outputs=outputs), values))
+        if outputs:
+            search.accepts(replace(search.best, model=replace(model, outputs=outputs)))
 
 
 def _cut_shapes(search: _Search) -> None:
@@ -204,6 +214,8 @@ def _clear_data(search: _Search) -> None:
         if start.work > LARGE:
             return  # Nobody reads so many values.
         tensor = sources(start.model)[number]
+        if tensor in steering(start.model):
+            continue
         pieces = np.array_split(np.arange(tensor.size), min(tensor.size, _DATA_PIECES))
 
         def suffice(kept: list[Array], start: Specimen = start, tensor: Tensor = tensor) -> bool:
@@ -221,17 +233,4 @@ def _keeping(specimen: Specimen, tensor: Tensor, positions: list[int]) -> Specim
         result.flat[positions] = values.flat[positions]
         return result
 
-    if tensor.data is None:
-        return replace(
-            specimen, values=tuple({**run, tensor: cleared(run[tensor])} for run in specimen.values)
-        )
-    return replace(
-        specimen, model=_substituted(specimen.model, {tensor: replace(tensor, data=cleared(tensor.data))})
-    )
-
-
-def _substituted(model: Model, constants: Mapping[Tensor, Tensor]) -> Model:
-    operators = (
-        replace(op, inputs=tuple(constants.get(old, old) for old in op.inputs)) for op in model.operators
-    )
-    return replace(model, operators=tuple(operators))
+    return specimen.changed(tensor, cleared)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from npu_conformance.core.case import Case
 from npu_conformance.diagnosis.cost import work
+from npu_conformance.diagnosis.variables import part
 from reference_compiler.tflite.model import Array, Model, Operator, Tensor
-from reference_compiler.tflite.subgraph import cut
 from reference_compiler.tflite.writer import write_model
 
 Item = TypeVar("Item")
@@ -20,10 +20,12 @@ class Specimen:
     model: Model
     values: tuple[Mapping[Tensor, Array], ...]
     """For each run, the model's inputs at least. `part` needs every activation."""
+    afresh: bool = False
 
     @classmethod
     def of(cls, model: Model, case: Case) -> Specimen:
-        return cls(model, tuple(dict(zip(model.inputs, run, strict=True)) for run in case.runs))
+        values = tuple(dict(zip(model.inputs, run, strict=True)) for run in case.runs)
+        return cls(model, values, case.afresh)
 
     @property
     def input_size(self) -> int:
@@ -34,11 +36,22 @@ class Specimen:
         return work(self.model, len(self.values))
 
     def part(self, operators: Iterable[Operator]) -> Specimen:
-        return Specimen(cut(self.model, operators), self.values)
+        return replace(self, model=part(self.model, operators))
+
+    def changed(self, source: Tensor, change: Callable[[Array], Array]) -> Specimen:
+        """With other values in an input or a constant."""
+        if source.data is None:
+            return replace(self, values=tuple({**run, source: change(run[source])} for run in self.values))
+        constant = replace(source, data=change(source.data))
+        operators = (
+            replace(op, inputs=tuple(constant if old is source else old for old in op.inputs))
+            for op in self.model.operators
+        )
+        return replace(self, model=replace(self.model, operators=tuple(operators)))
 
     def case(self, case_id: str) -> Case:
         runs = tuple(tuple(values[tensor] for tensor in self.model.inputs) for values in self.values)
-        return Case(case_id, write_model(self.model), runs, may_saturate=True)
+        return Case(case_id, write_model(self.model), runs, may_saturate=True, afresh=self.afresh)
 
 
 def fewest(items: Sequence[Item], suffice: Callable[[list[Item]], bool]) -> list[Item]:

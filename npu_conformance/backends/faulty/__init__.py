@@ -18,6 +18,7 @@ from npu_conformance.backends.faulty import (
     rounding,
     saturation,
     sharing,
+    state,
     zero_points,
 )
 from npu_conformance.backends.faulty.fault import Fault, faults_in
@@ -34,6 +35,7 @@ _FAMILIES = (
     fusion,
     sharing,
     parameters,
+    state,
 )
 
 FAULTS: Mapping[str, Fault] = {

@@ -1,4 +1,4 @@
-"""What a fault is: a trigger that reads the graph, and what then happens to one operator's output."""
+"""What a fault is: a trigger that reads the graph, and what then happens to an output or to the state."""
 
 from __future__ import annotations
 
@@ -9,9 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from npu_conformance.core.case import Run
+from reference_compiler.numerics.fixed_point import code_range
 from reference_compiler.tflite.model import Array, Model, Operator, Quantization, Tensor
+from reference_compiler.tflite.state import Variable, variables
 
-Runtime = Callable[[Operator], tuple[Array, ...]]
+State = Mapping[Variable, Array]
+Result = tuple[Run, State]
+"""An inference's outputs, and the state that it leaves."""
+
+Runtime = Callable[[Operator], Run]
 """Runs one operator, all of whose operands hold their values, on a real TFLite runtime."""
 
 
@@ -43,6 +50,11 @@ class Site:
     @property
     def activation(self) -> str:
         return str(self.options.get("fused_activation_function", "NONE"))
+
+    @property
+    def variables(self) -> list[Variable]:
+        """Those that the operator reads or writes."""
+        return [variable for tensor, variable in variables(self.model).items() if tensor in self.op.inputs]
 
     @property
     def earlier(self) -> tuple[Operator, ...]:
@@ -83,7 +95,7 @@ class Step(Site):
 
     def holding(self, tensor: Tensor, data: Array) -> Tensor:
         """`tensor` with other values, and their shape."""
-        return replace(tensor, shape=data.shape, data=data.astype(tensor.dtype))
+        return holding(tensor, data)
 
     def quantized(self, tensor: Tensor, quantization: Quantization | None) -> Tensor:
         """`tensor` with the same codes under another scale and zero point."""
@@ -101,15 +113,37 @@ class Step(Site):
         inputs = [(operands or {}).get(index, tensor) for index, tensor in enumerate(self.op.inputs)]
         held = tuple(self.holding(tensor, self.value(tensor)) for tensor in inputs)
         outputs = (output or self.y, *self.op.outputs[1:])
-        return self.runtime(Operator(name or self.op.name, held, outputs, {**self.options, **options}))[0]
+        changed = replace(self.op, name=name or self.op.name, inputs=held, outputs=outputs)
+        return self.runtime(replace(changed, options={**self.options, **options}))[0]
 
     def clamped(self, codes: Array) -> Array:
-        limits = np.iinfo(self.y.dtype)
-        return np.asarray(np.clip(codes, limits.min, limits.max))
+        return np.asarray(np.clip(codes, *code_range(self.y.dtype)))
+
+
+def holding(tensor: Tensor, data: Array) -> Tensor:
+    packed = tensor.packed and -8 <= data.min() <= data.max() <= 7
+    return replace(tensor, shape=data.shape, data=data.astype(tensor.dtype), packed=bool(packed))
+
+
+@dataclass(frozen=True)
+class Inference:
+    """One inference of a model with state, as the driver sees it."""
+
+    state: State
+    """As the inference before left it."""
+    variables: tuple[Variable, ...]
+    """Those of the operators that trigger the fault."""
+    is_first: bool
+    compute: Callable[[State, Mapping[Variable, Variable]], Result]
+
+    def run(self, changes: State, buffers: Mapping[Variable, Variable] | None = None) -> Result:
+        """With other values in these variables, and with some variables kept in the `buffers` of others."""
+        return self.compute({**self.state, **changes}, buffers or {})
 
 
 Trigger = Callable[[Site], object]
 Effect = Callable[[Step], Array]
+Driver = Callable[[Inference], Result]
 
 
 @dataclass(frozen=True)
@@ -122,19 +156,26 @@ class Fault:
     """The kind of a right diagnosis, decided from the mechanism. `unknown` if no kind describes it."""
     trigger: Trigger
     effect: Effect
+    driver: Driver = lambda inference: inference.run({})
 
     def sites(self, model: Model) -> list[Operator]:
-        return [op for op in model.operators if op.name in self.operators and self.trigger(Site(model, op))]
+        named = (op for op in model.operators if op.name in self.operators)
+        return [op for op in named if self.trigger(Site(model, op))]
 
 
 def fault(kind: str, *operators: str, when: Trigger) -> Callable[[Effect], Fault]:
     """Makes a fault of its effect, whose name and first docstring line become the fault's."""
 
-    def declare(effect: Effect) -> Fault:
-        summary = (effect.__doc__ or "").strip().partition("\n")[0]
-        return Fault(effect.__name__.replace("_", "-"), summary, operators, kind, when, effect)
+    return lambda effect: Fault(*_titles(effect), operators, kind, when, effect)
 
-    return declare
+
+def state_fault(*operators: str, when: Trigger) -> Callable[[Driver], Fault]:
+    """As `fault`, of a driver that mishandles the variables of these operators."""
+    return lambda driver: Fault(*_titles(driver), operators, "state", when, lambda step: step.right, driver)
+
+
+def _titles(function: Callable[..., object]) -> tuple[str, str]:
+    return function.__name__.replace("_", "-"), (function.__doc__ or "").strip().partition("\n")[0]
 
 
 def faults_in(module: ModuleType) -> dict[str, Fault]:

@@ -13,7 +13,8 @@ _POISON = 0x55
 
 
 def unwritten(like: Array) -> Array:
-    return np.full(like.nbytes, _POISON, np.uint8).view(like.dtype).reshape(like.shape)
+    poison = np.full(like.nbytes, _POISON, np.uint8)
+    return (poison != 0 if like.dtype == bool else poison.view(like.dtype)).reshape(like.shape)
 
 
 def _changes_layout_last(s: Site) -> bool:

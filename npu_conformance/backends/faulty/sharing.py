@@ -88,7 +88,7 @@ def reshape_aliases_live_buffer(s: Step) -> Array:
 def _second_operand_is_fresh(s: Site) -> bool:
     last = s.earlier[-1:]
     return s.x is not s.w and any(
-        op.output is s.w and op.name in ("CONV_2D", "FULLY_CONNECTED") for op in last
+        op.name in ("CONV_2D", "FULLY_CONNECTED") and op.output is s.w for op in last
     )
 
 

@@ -9,12 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from npu_conformance.core.case import Run
 from npu_conformance.core.verdict import Cause, Diagnosis
 from npu_conformance.diagnosis.explain.accuracy import advantage
-from npu_conformance.diagnosis.explain.difference import Difference, heat_map, join, where
+from npu_conformance.diagnosis.explain.difference import Difference, heat_map, join, largest_difference, where
 from npu_conformance.diagnosis.explain.fitting import distance, fitting_causes, is_ambiguous, proves_nothing
 from npu_conformance.diagnosis.explain.forms import wrong_form_cause
 from npu_conformance.diagnosis.explain.hypothesis import Experiment, positions
@@ -22,13 +20,18 @@ from npu_conformance.diagnosis.explain.hypothesis import rules as switched
 from npu_conformance.diagnosis.explain.patterns import matching_patterns
 from npu_conformance.diagnosis.explain.pieces import Piece, piece_of
 from npu_conformance.diagnosis.explain.place_patterns import blank
+from npu_conformance.diagnosis.explain.state import state_causes
 from npu_conformance.diagnosis.explain.value_patterns import rearranged
-from npu_conformance.evaluator import KERNELS, Rules, evaluate_model, operands_of
+from npu_conformance.evaluator import Evaluation, Rules, can_evaluate, operands_of
 from npu_conformance.findings.causes import NO_KNOWN_CAUSE
 from npu_conformance.oracles.defects import known_defect
 from reference_compiler.numerics.dialects import DIALECTS
 from reference_compiler.tflite.model import Model, Operator
-from reference_compiler.tflite.operators import Role
+from reference_compiler.tflite.operators import Role, data_inputs
+from reference_compiler.tflite.operators.description import PLAIN_TYPES
+from reference_compiler.tflite.shape_folding import fold_shapes, implied_inputs
+from reference_compiler.tflite.state import has_state
+from reference_compiler.tflite.support import UnsupportedModel
 
 __all__ = ["explain"]
 
@@ -36,18 +39,35 @@ _NO_CAUSE = Cause("unknown", "", "no known cause gives this output")
 
 
 def explain(
-    model: Model, inputs: Sequence[Run], expected: Sequence[Run], actual: Sequence[Run], oracle: str
+    model: Model,
+    inputs: Sequence[Run],
+    expected: Sequence[Run],
+    actual: Sequence[Run],
+    oracle: str,
+    restarted: Sequence[Run] | None = None,
+    tries_dialects: bool = True,
 ) -> Diagnosis:
-    """For a model of several operators, only the dialects are tried."""
+    """For a model of several operators, or one with state, only dialects and mistakes with state are tried.
+
+    `restarted` says that the runs are a sequence, and is what the oracle gives if each starts afresh.
+    """
     name = model.operators[0].name if len(model.operators) == 1 else None
     untitled = f"{name or 'A group of operators'} is {NO_KNOWN_CAUSE}"
     if cause := wrong_form_cause(expected, actual):
         return Diagnosis(cause.kind, name, cause.text, finding=cause.finding)
-    found = _largest_difference(expected, actual)
+    found = largest_difference(expected, actual)
     if found is None:
         return Diagnosis("unknown", name, _NO_CAUSE.text, finding=untitled)
     index, difference = found
-    causes = _causes(model, inputs, expected, actual, oracle, difference)
+    model = fold_shapes(model) if implied_inputs(model) else model
+    if not has_state(model):
+        causes = _causes(model, inputs, expected, actual, oracle if tries_dialects else "", difference)
+    elif restarted is None:
+        causes = [_NO_CAUSE]
+    else:
+        dialect = _dialect_of_sequence(model, inputs, expected, actual, oracle) if tries_dialects else None
+        causes = [dialect] if dialect else state_causes(model, inputs, expected, actual, restarted, oracle)
+        causes = causes or [_NO_CAUSE]
     cause, *others = dict.fromkeys(replace(each, finding=each.finding or untitled) for each in causes)
     place = where(difference)
     if len(model.outputs) > 1:
@@ -64,16 +84,6 @@ def _decided(causes: Sequence[Cause]) -> list[Cause]:
         texts = (cause.text for cause in causes if cause in kinds.values())
         return [Cause("unknown", "", "more than one cause fits: " + "; ".join(texts)), *causes]
     return list(causes) or [_NO_CAUSE]
-
-
-def _largest_difference(expected: Sequence[Run], actual: Sequence[Run]) -> tuple[int, Difference] | None:
-    """The output with the largest error, since a cause that leaves that out would hide it."""
-    differences = (
-        Difference(np.stack([run[index] for run in expected]), np.stack([run[index] for run in actual]))
-        for index in range(len(expected[0]) if expected else 0)
-    )
-    wrong = (pair for pair in enumerate(differences) if pair[1].wrong.any())
-    return max(wrong, key=lambda pair: pair[1].largest, default=None)
 
 
 def _causes(
@@ -148,10 +158,11 @@ def _in_operators_order(model: Model, runs: Sequence[Run]) -> list[Run]:
 
 
 def _is_modelled(operator: Operator) -> bool:
-    """The hypotheses need a known operator on quantised values, whose geometry is in the model."""
+    """The hypotheses need a known operator that is not on floats alone, with its geometry in the model."""
+    data = (*data_inputs(operator), *operator.outputs)
     return (
-        operator.name in KERNELS
-        and any(tensor.quantization for tensor in (*operator.inputs, *operator.outputs))
+        can_evaluate(operator)
+        and any(tensor.quantization or tensor.dtype in PLAIN_TYPES for tensor in data)
         and all(
             operator.inputs[position].data is not None for position in positions(operator, Role.PARAMETER)
         )
@@ -176,6 +187,14 @@ def _dialect(
     )
 
 
+def _dialect_of_sequence(
+    model: Model, inputs: Sequence[Run], expected: Sequence[Run], actual: Sequence[Run], oracle: str
+) -> Cause | None:
+    modelled = oracle in DIALECTS and all(map(can_evaluate, model.operators))
+    trusted = modelled and _computes(model, inputs, expected, oracle)
+    return _dialect(model, inputs, actual, oracle, None) if trusted else None
+
+
 def _computes_piece(piece: Piece, outputs: Run, dialect: str) -> bool:
     mistake = switched(dialect=DIALECTS[dialect])
     return distance(map(piece.predict, [mistake], [True]), [outputs]) == 0
@@ -183,4 +202,7 @@ def _computes_piece(piece: Piece, outputs: Run, dialect: str) -> bool:
 
 def _computes(model: Model, inputs: Sequence[Run], outputs: Sequence[Run], dialect: str) -> bool:
     rules = Rules(dialect=DIALECTS[dialect])
-    return distance((evaluate_model(model, run, rules) for run in inputs), outputs) == 0
+    try:
+        return distance(map(Evaluation(model, rules).run, inputs), outputs) == 0
+    except UnsupportedModel:
+        return False

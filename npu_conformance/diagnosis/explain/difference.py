@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
+from npu_conformance.core.case import Run
 from reference_compiler.tflite.model import Array, Shape
 
 HEAT_MAP_SIDE = 16
@@ -136,6 +138,25 @@ class Difference:
     def along(self, axis: int, chosen: Array) -> Array:
         """A region from a choice of indices along one of the output's axes."""
         return chosen.reshape([-1 if at == axis else 1 for at in range(len(self.shape))])
+
+
+def largest_difference(expected: Sequence[Run], actual: Sequence[Run]) -> tuple[int, Difference] | None:
+    """The output with the largest error, since a cause that leaves that out would hide it."""
+    differences = (
+        Difference(_stacked(expected, index), _stacked(actual, index))
+        for index in range(len(expected[0]) if expected else 0)
+    )
+    wrong = (pair for pair in enumerate(differences) if pair[1].wrong.any())
+    return max(wrong, key=lambda pair: pair[1].largest, default=None)
+
+
+def _stacked(runs: Sequence[Run], index: int) -> Array:
+    return as_numbers(np.stack([run[index] for run in runs]))
+
+
+def as_numbers(values: Array) -> Array:
+    """A boolean as its byte, which a backend may have set to neither 0 nor 1."""
+    return values.view(np.uint8) if values.dtype == np.bool_ else values
 
 
 def distinct(values: Array) -> int:

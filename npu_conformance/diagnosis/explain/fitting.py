@@ -22,7 +22,7 @@ from npu_conformance.diagnosis.explain import (
     settings,
     zero_points,
 )
-from npu_conformance.diagnosis.explain.difference import BEYOND_ROUNDING, Difference, choices, join
+from npu_conformance.diagnosis.explain.difference import BEYOND_ROUNDING, Difference, as_numbers, choices, join
 from npu_conformance.diagnosis.explain.hypothesis import Experiment, Hypothesis, rounds
 from npu_conformance.diagnosis.explain.pieces import Piece
 from reference_compiler.tflite.model import Operator
@@ -96,7 +96,7 @@ def distance(predictions: Iterable[Run], outputs: Sequence[Run], leeway: int = 0
             for predicted, run in zip(predictions, outputs, strict=True):
                 for guess, values in zip(predicted, run, strict=True):
                     miss = float(
-                        np.abs(guess.reshape(values.shape).astype(np.float64) - values).max(initial=0)
+                        np.abs(guess.reshape(values.shape).astype(np.float64) - as_numbers(values)).max(initial=0)
                     )
                     if not miss <= leeway:
                         return np.inf

@@ -11,7 +11,7 @@ import numpy as np
 from npu_conformance.core.case import Run
 from npu_conformance.evaluator import Rules, evaluate
 from reference_compiler.tflite.model import Array, Operator, Quantization, Tensor
-from reference_compiler.tflite.operators import DESCRIPTIONS, Role, Trait
+from reference_compiler.tflite.operators import DESCRIPTIONS, Role, Trait, operands
 
 OUTPUT = -1
 """Stands for the output where a position among an operator's tensors is asked for."""
@@ -117,9 +117,8 @@ def bound(mistake: Callable[..., Experiment | Run], *arguments: Any) -> Mistake:
 
 def positions(operator: Operator, *roles: Role) -> Iterator[int]:
     """Where the operator has operands in these roles."""
-    described = DESCRIPTIONS[operator.name].operands
-    for position in range(len(operator.inputs)):
-        if described[min(position, len(described) - 1)].role in roles:
+    for position, (described, _) in enumerate(operands(operator)):
+        if described.role in roles:
             yield position
 
 
@@ -129,10 +128,9 @@ def operand_name(operator: Operator, position: int) -> str:
         return "the output"
     data = list(positions(operator, Role.DATA))
     if position in data and len(data) > 1:
-        return f"the {('first', 'second')[position]} operand" if position < 2 else f"operand {position}"
-    return (
-        f"the {DESCRIPTIONS[operator.name].operands[0 if has(operator, Trait.VARIADIC) else position].name}"
-    )
+        rank = data.index(position)
+        return f"the {('first', 'second')[rank]} operand" if rank < 2 else f"operand {position}"
+    return f"the {operands(operator)[position][0].name}"
 
 
 def has(operator: Operator, trait: Trait) -> bool:

@@ -14,7 +14,7 @@ from reference_compiler.tflite.operators import DESCRIPTIONS
 
 KINDS = {
     *("dialect", "rounding", "zero_point", "saturation", "border", "channels", "batch", "operands"),
-    *("layout", "unwritten", "nondeterministic", "fusion", "unknown"),
+    *("layout", "unwritten", "nondeterministic", "fusion", "state", "unknown"),
 }
 
 
