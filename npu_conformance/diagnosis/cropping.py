@@ -167,7 +167,9 @@ def _refit(
         tuple(c for c in options if (tensor.shape[c.axis], c.size) in changes)
         for tensor, options in zip(free, choices, strict=True)
     ]
-    for choice in itertools.chain(itertools.islice(singly, _PROPOSALS), uniform, [equal] * (len(changes) == 1)):
+    for choice in itertools.chain(
+        itertools.islice(singly, _PROPOSALS), uniform, [equal] * (len(changes) == 1)
+    ):
         crops = {tensor: crop for tensor, crop in zip(free, choice, strict=True) if crop}
         operands_now = {**new, **{tensor: _crop_tensor(tensor, crop) for tensor, crop in crops.items()}}
         moved = replace(op, inputs=tuple(operands_now.get(tensor, tensor) for tensor in op.inputs))
@@ -208,7 +210,9 @@ def _same_character(old: Operator, new: Operator) -> bool:
             for (first, cut_first), (second, cut_second) in itertools.combinations(
                 zip(old.inputs, new.inputs, strict=True), 2
             )
-            for a, b, c, d in zip(*(t.shape[::-1] for t in (first, second, cut_first, cut_second)), strict=False)
+            for a, b, c, d in zip(
+                *(t.shape[::-1] for t in (first, second, cut_first, cut_second)), strict=False
+            )
             if a == b
         )
     weights = [index for index, (each, _) in enumerate(operands(old)) if each.role is Role.WEIGHTS]

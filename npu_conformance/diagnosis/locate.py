@@ -179,7 +179,11 @@ class _Parts:
         self.left.runs -= 1
         together = self.attempt(indices)
         as_harmful = self.smallest.verdict.is_slight or not together.verdict.is_slight
-        if self.fails_alike(together) and as_harmful and not self.accounts_for(together, self.places(indices)):
+        if (
+            self.fails_alike(together)
+            and as_harmful
+            and not self.accounts_for(together, self.places(indices))
+        ):
             self.smallest = together
         return self.smallest is together
 
@@ -203,9 +207,13 @@ class _Parts:
         """Empty unless every operator has been tried alone."""
         verdicts = [each.verdict for each in self.alone.values()]
         # A variable is several operators, and only copies.
-        if len(verdicts) < len(self.units) or any(each.operator_count > 1 and each.max_error != 0 for each in verdicts):
+        if len(verdicts) < len(self.units) or any(
+            each.operator_count > 1 and each.max_error != 0 for each in verdicts
+        ):
             return ()
-        return tuple(dict.fromkeys(_layer(each, self.on_cpu) for each in verdicts if each.operator_count <= 1))
+        return tuple(
+            dict.fromkeys(_layer(each, self.on_cpu) for each in verdicts if each.operator_count <= 1)
+        )
 
     def _part(self, indices: Sequence[int]) -> Specimen:
         return self.whole.part(self.whole.model.operators[place] for place in self.places(indices))

@@ -25,5 +25,7 @@ def inconsistency(runner: Runner, trial: Trial, rounds: int = 1) -> str | None:
         if again.outputs is None:
             return "the same case gave no outputs when it was tried again"
         if not all(map(same_outputs, (trial.actual[index] for index in order), again.outputs)):
-            return "the same inputs give different outputs: a race, or memory that is read before it is written"
+            return (
+                "the same inputs give different outputs: a race, or memory that is read before it is written"
+            )
     return None

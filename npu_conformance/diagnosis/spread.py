@@ -25,7 +25,11 @@ def could_spread_to(error: float, model: Model, case: Case, slips: Mapping[int, 
     if error <= max(slips.values()) + 1 or not all(map(can_evaluate, model.operators)):
         return True
     # One wrong boolean or index can change anything after it.
-    if not all(tensor.quantization or tensor.dtype == "float32" for at in slips for tensor in model.operators[at].outputs):
+    if not all(
+        tensor.quantization or tensor.dtype == "float32"
+        for at in slips
+        for tensor in model.operators[at].outputs
+    ):
         return True
     random = np.random.RandomState(0)
     trials: list[_Signs] = [np.ones, lambda shape: -np.ones(shape)]

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import product
 
-from npu_conformance.diagnosis.explain.hypothesis import Hypothesis, family, operand, options, rules
+from npu_conformance.diagnosis.explain.hypothesis import (
+    Hypothesis,
+    family,
+    operand,
+    operand_name,
+    options,
+    rules,
+)
 from reference_compiler.numerics.fixed_point import code_range
 from reference_compiler.tflite.model import Operator
 from reference_compiler.tflite.operators import geometry
@@ -26,6 +33,11 @@ def hypotheses(operator: Operator) -> Iterator[Hypothesis]:
         yield Hypothesis(
             _KIND, _PLACE, "the paddings before and after change places", operand(1, lambda x: x[:, ::-1])
         )
+    if operator.name == "SPACE_TO_BATCH_ND":
+        yield from _values(operator)
+    if operator.name in ("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"):
+        condition = f"{operand_name(operator, 2)} before and after change places"
+        yield Hypothesis(_KIND, _PLACE, condition, operand(2, lambda x: x[:, ::-1]))
     if operator.name == "MIRROR_PAD":
         other = "SYMMETRIC" if operator.options["mode"] == "REFLECT" else "REFLECT"
         yield Hypothesis(_KIND, _VALUE, f"the mode is {other}", options(mode=other))

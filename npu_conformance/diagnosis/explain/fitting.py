@@ -16,18 +16,36 @@ from npu_conformance.diagnosis.explain import (
     layout,
     operands,
     partial_sums,
+    raw_codes,
     reductions,
     rounding,
     saturation,
     settings,
     zero_points,
 )
-from npu_conformance.diagnosis.explain.difference import BEYOND_ROUNDING, Difference, as_numbers, choices, join
+from npu_conformance.diagnosis.explain.difference import (
+    BEYOND_ROUNDING,
+    Difference,
+    as_numbers,
+    choices,
+    join,
+)
 from npu_conformance.diagnosis.explain.hypothesis import Experiment, Hypothesis, rounds
 from npu_conformance.diagnosis.explain.pieces import Piece
 from reference_compiler.tflite.model import Operator
 
-_FAMILIES = (borders, saturation, zero_points, channels, batches, operands, layout, reductions, settings)
+_FAMILIES = (
+    borders,
+    saturation,
+    zero_points,
+    channels,
+    batches,
+    operands,
+    layout,
+    reductions,
+    settings,
+    raw_codes,
+)
 _LOCAL = (rounding, saturation, zero_points, settings)
 
 _EVIDENCE_BITS = 9
@@ -96,7 +114,9 @@ def distance(predictions: Iterable[Run], outputs: Sequence[Run], leeway: int = 0
             for predicted, run in zip(predictions, outputs, strict=True):
                 for guess, values in zip(predicted, run, strict=True):
                     miss = float(
-                        np.abs(guess.reshape(values.shape).astype(np.float64) - as_numbers(values)).max(initial=0)
+                        np.abs(guess.reshape(values.shape).astype(np.float64) - as_numbers(values)).max(
+                            initial=0
+                        )
                     )
                     if not miss <= leeway:
                         return np.inf

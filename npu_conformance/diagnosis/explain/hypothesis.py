@@ -10,6 +10,7 @@ import numpy as np
 
 from npu_conformance.core.case import Run
 from npu_conformance.evaluator import Rules, evaluate
+from npu_conformance.evaluator.plain import is_integer_arithmetic
 from reference_compiler.tflite.model import Array, Operator, Quantization, Tensor
 from reference_compiler.tflite.operators import DESCRIPTIONS, Role, Trait, operands
 
@@ -138,7 +139,8 @@ def has(operator: Operator, trait: Trait) -> bool:
 
 
 def rounds(operator: Operator) -> bool:
-    return operator.output.quantization is not None and not has(operator, Trait.MOVES_DATA)
+    picks = has(operator, Trait.MOVES_DATA) or family(operator) in ("logic", "indexing")
+    return operator.output.quantization is not None and not (picks or is_integer_arithmetic(operator))
 
 
 def family(operator: Operator) -> str:

@@ -33,7 +33,7 @@ def hypotheses(operator: Operator) -> Iterator[Hypothesis]:
     data = list(positions(operator, Role.DATA))
     if has(operator, Trait.VARIADIC) and len(data) > 1:
         yield Hypothesis(_KIND, _SWAPPED, "the inputs are taken in reverse order", _reversed)
-    if family(operator) == "binary":
+    if family(operator) in ("binary", "comparison"):
         yield from _pairs(operator)
     if family(operator) in ("binary", "convolution", "matmul"):
         yield from _missing(operator)

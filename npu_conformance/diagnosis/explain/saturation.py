@@ -38,7 +38,7 @@ _OTHER_SIGNEDNESS = {"int8": "uint8", "uint8": "int8"}
 def activation_of(operator: Operator) -> str | None:
     """The clamp that the operator is, or has fused into it."""
     name = operator.options.get("fused_activation_function", operator.name)
-    return name if name in ACTIVATION_BOUNDS else None
+    return name if name in ACTIVATION_BOUNDS and operator.output.quantization else None
 
 
 def output_bounds(operator: Operator) -> tuple[int, int]:

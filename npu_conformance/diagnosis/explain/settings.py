@@ -33,6 +33,11 @@ _LOOKALIKES = (
     ("MINIMUM", "MAXIMUM"),
     ("REDUCE_MIN", "REDUCE_MAX"),
     ("MEAN", "SUM"),
+    ("REDUCE_ALL", "REDUCE_ANY"),
+    ("LOGICAL_AND", "LOGICAL_OR"),
+    ("EQUAL", "NOT_EQUAL"),
+    ("GREATER", "GREATER_EQUAL"),
+    ("LESS", "LESS_EQUAL"),
     ("AVERAGE_POOL_2D", "MAX_POOL_2D"),
 )
 

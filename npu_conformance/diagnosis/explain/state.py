@@ -103,7 +103,11 @@ def _miss(predictions: Iterator[Run], expected: Sequence[Run], actual: Sequence[
             yield outputs
 
     largest = distance(noted(), actual, leeway)
-    return largest if largest <= leeway and _total(seen, actual) * _UNEXPLAINED <= _total(expected, actual) else np.inf
+    return (
+        largest
+        if largest <= leeway and _total(seen, actual) * _UNEXPLAINED <= _total(expected, actual)
+        else np.inf
+    )
 
 
 def _total(first: Sequence[Run], second: Sequence[Run]) -> float:
@@ -112,7 +116,7 @@ def _total(first: Sequence[Run], second: Sequence[Run]) -> float:
 
 
 def _mistakes(model: Model) -> Iterator[_Mistake]:
-    """Within a finding, the simplest first. A variable is known by its number, since each replay has its own."""
+    """Within a finding, the simplest first. Variables go by number, since each replay has its own."""
     held = list(dict.fromkeys(variables(model).values()))
     everything = tuple(range(len(held)))
     singles = {(number,): name for number, name in enumerate(_names(model)[:_MOST_SINGLED_OUT])}
@@ -150,11 +154,8 @@ def _names(model: Model) -> list[str]:
     """As a message says them. The model's own names for them stay out of the report."""
     found = variables(model)
     roles = {tensor: each.name for op in model.operators for each, tensor in operands(op) if tensor.variable}
-    names = {
-        variable: f"the {roles.get(tensor, 'variable').replace('_', ' ')} of shape {list(variable.initial.shape)}"
-        for tensor, variable in found.items()
-    }
-    return list(names.values())
+    named = {variable: roles.get(tensor, "variable").replace("_", " ") for tensor, variable in found.items()}
+    return [f"the {role} of shape {list(variable.initial.shape)}" for variable, role in named.items()]
 
 
 def _filled(byte: int, values: Array) -> Array:
@@ -241,7 +242,9 @@ def _wrong_start(
     index, difference = found
     other = _starting(range(len(evaluation.state)), _far_off, evaluation, inputs)
     try:
-        reached = [(outputs[index] != right[index]).any() for outputs, right in zip(other, expected, strict=True)]
+        reached = [
+            (outputs[index] != right[index]).any() for outputs, right in zip(other, expected, strict=True)
+        ]
     except (ValueError, IndexError, ArithmeticError):
         return []
     count = int(np.flatnonzero(reached).max(initial=-1)) + 1
@@ -258,4 +261,6 @@ def _wrong_start(
 
 def _far_off(values: Array) -> Array:
     """Far from each value: half of its range away."""
-    return np.asarray(values ^ _filled(0x80, values) if values.dtype.kind in "iu" else values == 0).astype(values.dtype)
+    return np.asarray(values ^ _filled(0x80, values) if values.dtype.kind in "iu" else values == 0).astype(
+        values.dtype
+    )

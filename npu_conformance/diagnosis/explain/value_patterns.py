@@ -21,13 +21,13 @@ from npu_conformance.diagnosis.explain.saturation import TOO_TIGHT, output_bound
 from npu_conformance.evaluator.linear import accumulators
 from reference_compiler.tflite.kernels.linear import linear_parameters
 from reference_compiler.tflite.model import Array, Operator
-from reference_compiler.tflite.operators import Trait
+from reference_compiler.tflite.operators import DESCRIPTIONS, Trait
 
 MISPLACED = "The right values are in the wrong places"
 
 
 def only_copies(operator: Operator) -> bool:
-    return has(operator, Trait.MOVES_DATA) and "PAD" not in operator.name
+    return has(operator, Trait.MOVES_DATA) and not DESCRIPTIONS[operator.name].takes("paddings")
 
 
 def rearranged(operator: Operator, difference: Difference) -> Cause | None:

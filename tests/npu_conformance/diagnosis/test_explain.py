@@ -13,6 +13,7 @@ from npu_conformance.oracles import load_oracle
 from reference_compiler.numerics.dialects import DIALECTS
 from reference_compiler.numerics.fixed_point import Rounding
 from reference_compiler.tflite.model import Model, Operator, Tensor
+from reference_compiler.tflite.operators import DESCRIPTIONS
 from reference_compiler.tflite.reader import read_model
 from reference_compiler.tflite.writer import write_model
 from tests.npu_conformance.evaluator.samples import GENERATORS, sample
@@ -298,12 +299,20 @@ def test_one_wrong_value_of_few_proves_nothing():
     assert failure.explain(failure.damaged(assign(0, 0))).kind == "unknown"
 
 
-@pytest.mark.parametrize("name", GENERATORS)
-def test_stray_errors_get_no_cause(name):
-    model, run = sample(name, "int8", 2)
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        (name, dtype)
+        for name in filter(GENERATORS.get, GENERATORS)
+        for dtype in (*DESCRIPTIONS[name].dtypes[:1], *DESCRIPTIONS[name].plain_types)
+    ],
+)
+def test_stray_errors_get_no_cause(name, dtype):
+    model, run = sample(name, dtype, 2)
     failure, random = Failure(model, [run]), np.random.RandomState(0)
     actual = [values.copy() for values in failure.expected[0]]
-    actual[0].reshape(-1)[random.randint(0, actual[0].size, 3)] = random.randint(20, 100, 3)
+    values, places = actual[0].reshape(-1), random.randint(0, actual[0].size, 3)
+    values[places] = ~values[places] if values.dtype == bool else random.randint(20, 100, 3)
     found = failure.explain([tuple(actual)])
     assert (found.kind, found.operator) == ("unknown", name)
     assert 0 < np.size(found.heat_map) <= 16 * 16
