@@ -6,6 +6,7 @@ Nothing here knows an operator's shape rule. Ways to refit are proposed, and its
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,7 +30,7 @@ from reference_compiler.tflite.shape_folding import implied_inputs
 from reference_compiler.tflite.support import UnsupportedModel
 
 _PROPOSALS = 256
-"""For one operator. A CONCATENATION of many inputs has exponentially many."""
+"""For one operator. One with many operands has exponentially many, and is given only the regular ones."""
 
 
 @dataclass(frozen=True)
@@ -160,16 +161,15 @@ def _refit(
         if tensor not in new and tensor not in model.producers
     ]
     choices = [_matching_crops(tensor, changes, place) for tensor in free]
-    singly = itertools.product(*([(), *zip(options)] for options in choices))
+    few = math.prod(len(options) + 1 for options in choices) <= _PROPOSALS
+    singly = itertools.product(*([(), *zip(options * few)] for options in choices))
     uniform = ([tuple(c for c in options if c.axis == axis)[:1] for options in choices] for axis in range(6))
     # The cells of an LSTM run along both axes of its recurrent weights.
     equal = [
         tuple(c for c in options if (tensor.shape[c.axis], c.size) in changes)
         for tensor, options in zip(free, choices, strict=True)
     ]
-    for choice in itertools.chain(
-        itertools.islice(singly, _PROPOSALS), uniform, [equal] * (len(changes) == 1)
-    ):
+    for choice in itertools.chain(singly, uniform, [equal] * (len(changes) == 1)):
         crops = {tensor: crop for tensor, crop in zip(free, choice, strict=True) if crop}
         operands_now = {**new, **{tensor: _crop_tensor(tensor, crop) for tensor, crop in crops.items()}}
         moved = replace(op, inputs=tuple(operands_now.get(tensor, tensor) for tensor in op.inputs))

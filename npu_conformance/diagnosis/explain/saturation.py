@@ -50,7 +50,7 @@ def hypotheses(operator: Operator) -> Iterator[Hypothesis]:
         return
     if operator.output.dtype in _OTHER_SIGNEDNESS:
         yield _clamp_of_other_signedness(operator)
-    if family(operator) in ("movement", "reshape", "resize"):
+    if family(operator) in ("movement", "reshape", "resize") or operator.name == "CAST":
         return
     yield from _results(operator)
     if activation := activation_of(operator):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice, permutations
 
 import numpy as np
@@ -59,19 +59,25 @@ def state_causes(
     if found is None:
         return []
     difference, rules = found[1], Rules(dialect=DIALECTS[dialect]) if dialect in DIALECTS else Rules()
-    predictions = [(LOST, "every run starts from the initial state", iter(restarted))]
-    if trusted := _is_modelled(model, rules, inputs, expected):
-        predictions += [
-            (mistake.finding, mistake.condition, _replayed(mistake, Evaluation(model, rules), inputs))
-            for mistake in _mistakes(model)
-        ]
     leeway = 0 if is_ambiguous(difference) else int(difference.largest) // _UNEXPLAINED
-    misses = [_miss(outputs, expected, actual, leeway) for *_, outputs in predictions]
-    if (least := min(misses)) > leeway:
-        return _wrong_start(Evaluation(model, rules), inputs, expected, found) if trusted else []
+    is_modelled = cache(partial(_is_modelled, model, rules, inputs, expected))
+
+    def predictions() -> Iterator[tuple[str, str, Iterator[Run]]]:
+        yield LOST, "every run starts from the initial state", iter(restarted)
+        for mistake in _mistakes(model) if is_modelled() else ():
+            yield mistake.finding, mistake.condition, _replayed(mistake, Evaluation(model, rules), inputs)
+
+    misses = []
+    for finding, condition, outputs in predictions():
+        misses.append((_miss(outputs, expected, actual, leeway), finding, condition))
+        # The first is the commonest, and a sequence takes long to replay.
+        if misses[-1][0] == 0 and not is_ambiguous(difference):
+            break
+    if (least := min(misses)[0]) > leeway:
+        return _wrong_start(Evaluation(model, rules), inputs, expected, found) if is_modelled() else []
     agreement = {0.0: "exact", 1.0: "within one step"}.get(least, f"within {least:,.0f} steps")
     fits: dict[str, Cause] = {}
-    for (finding, condition, _), miss in zip(predictions, misses, strict=True):
+    for miss, finding, condition in misses:
         if miss == least:
             fits.setdefault(finding, Cause("state", finding, f"{agreement} if {condition}"))
     causes = list(fits.values())

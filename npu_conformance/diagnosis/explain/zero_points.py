@@ -73,7 +73,9 @@ def _one_tensor(operator: Operator, position: int, inputs: list[int]) -> Iterato
     for finding, values in wrong.items():
         for value in values:
             # On inputs that all lie on ties, one step of an input is another rule for ties.
-            mimics = "rounding" if abs(value - right) == 1 and position != OUTPUT else ""
+            # In a comparison it is another relation, for which there is no kind.
+            twin = "unknown" if family(operator) == "comparison" else "rounding"
+            mimics = twin if abs(value - right) == 1 and position != OUTPUT else ""
             mistake = bound(_set, [position], value)
             if value != right:
                 yield Hypothesis(_KIND, finding, f"{subject} taken as {value}", mistake, mimics=mimics)

@@ -310,7 +310,7 @@ def test_one_wrong_value_of_few_proves_nothing():
 def test_stray_errors_get_no_cause(name, dtype):
     model, run = sample(name, dtype, 2)
     failure, random = Failure(model, [run]), np.random.RandomState(0)
-    actual = [values.copy() for values in failure.expected[0]]
+    actual = list(map(np.array, failure.expected[0]))
     values, places = actual[0].reshape(-1), random.randint(0, actual[0].size, 3)
     values[places] = ~values[places] if values.dtype == bool else random.randint(20, 100, 3)
     found = failure.explain([tuple(actual)])

@@ -24,7 +24,7 @@ def int4_layer(g):
 
 def choice(g):
     x, y = (g.input((4, 32), "codes", scale=0.5, zero_point=0) for _ in range(2))
-    return g.select(g.compare(g.maximum(x, y), "greater", x), g.neg(x), x)
+    return g.select(g.compare(g.minimum(g.maximum(x, y), g.neg(y)), "greater", x), g.neg(x), x)
 
 
 def scatter(g):
@@ -50,7 +50,7 @@ def other_halves(s):
         ),
         (
             "SPACE_TO_BATCH_ND",
-            lambda s: s.run(output=replace(s.y, quantization=replace(s.y.quantization, zero_points=(0,)))),
+            lambda s: s.run({0: s.quantized(s.x, None)}, output=replace(s.y, quantization=None)),
             lambda g: g.space_to_batch_nd(g.input((1, 6, 6, 4), zero_point=-9), (2, 2), ((2, 2), (0, 2))),
             "the padding is 0 rather than the input zero point (-9)",
         ),

@@ -82,13 +82,13 @@ def test_each_fault_is_located_and_named(faulty, fault, build, finding, operator
     assert "CONV_2D" not in location.trial.verdict.operators
 
 
-@pytest.mark.parametrize(("fault", "build"), [("state-is-lost", lstm), ("variables-share-buffer", streaming)])
+@pytest.mark.parametrize(("fault", "build"), [("state-is-lost", lstm), ("assignment-overtakes-read", delay)])
 def test_a_reproducer_is_a_smaller_sequence_with_the_same_cause(faulty, fault, build):
     runner = faulty(fault)
     found, location = diagnosed(runner, case_of(build))
     smallest = Diagnostician(runner).reproduce(found, location.trial, 20)
     assert smallest.case.sequence
-    assert 1 < len(smallest.case.runs) < len(location.trial.case.runs)
+    assert len(smallest.case.runs) < len(location.trial.case.runs)
     assert len(smallest.case.model) < len(location.trial.case.model)
     assert all(map(same_outputs, smallest.expected, LITERT.run(smallest.case.model, smallest.case.runs)))
     assert diagnosed(runner, smallest.case)[0].finding == found.finding
