@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from npu_conformance.core.folder import REPRODUCERS, folder_name, write_case_fol
 from npu_conformance.core.verdict import Verdict
 from npu_conformance.judging.compare_outputs import worst_values, wrong_form
 from npu_conformance.judging.trial import Trial
+from reference_compiler.tflite.model import Tensor
 
 SCRIPT = "check.py"
 _VALUES = 10
@@ -51,8 +52,7 @@ def _paragraphs(failure: Verdict, smallest: Trial, run: RunDescription) -> Itera
     yield "## The model"
     yield _verbatim(
         "\n".join(
-            f"{operator.name}: {', '.join(f'{t.dtype}{list(t.shape)}' for t in operator.inputs)} -> "
-            + ", ".join(f"{t.dtype}{list(t.shape)}" for t in operator.outputs)
+            f"{operator.name}: {_listed(operator.inputs)} -> {_listed(operator.outputs)}"
             + "".join(f"\n  {name} = {value}" for name, value in operator.options.items())
             for operator in model.operators
         )
@@ -69,9 +69,10 @@ def _paragraphs(failure: Verdict, smallest: Trial, run: RunDescription) -> Itera
     if verdict.backend_output:
         yield "## What the backend printed"
         yield _verbatim("\n".join(verdict.backend_output.splitlines()[-_OUTPUT_LINES:]))
-    yield f"""## To see it yourself
-
-Each `run_R` folder is one inference of `model.tflite`. It has the inputs (`input_I.bin`), the
+    yield "## To see it yourself"
+    if smallest.case.sequence:
+        yield "The model has state. Load it once, and run the folders in the order of their numbers."
+    yield f"""Each `run_R` folder is one inference of `model.tflite`. It has the inputs (`input_I.bin`), the
 oracle's outputs (`expected_I.bin`), and any that the backend gave (`actual_I.bin`). They are raw,
 little-endian and row-major, with the shapes and types in `case.json`.
 
@@ -82,6 +83,10 @@ python {SCRIPT}
 
 That runs the model on LiteRT's reference kernels, and compares both with its result. To check a new
 build, have it write its outputs to `run_R/output_I.bin`, which take the place of the recorded ones."""
+
+
+def _listed(tensors: Sequence[Tensor]) -> str:
+    return ", ".join(f"{tensor.stored_type}{list(tensor.shape)}" for tensor in tensors) or "nothing"
 
 
 def _verbatim(text: str) -> str:

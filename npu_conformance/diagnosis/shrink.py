@@ -76,6 +76,7 @@ class _Search:
     progress: Progress
     needs_evidence: bool = True
     _tried: dict[str, Trial | None] = field(default_factory=dict)
+    _causes: dict[str, bool | None] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -96,7 +97,10 @@ class _Search:
         """Whether the candidate shows the same failure, in which case it is the best so far."""
         if candidate is None or (trial := self._failure_of(candidate)) is None:
             return False
-        same = self.same_cause(trial)
+        # Cropping any one of several tied operands gives the same model.
+        if trial.case.digest not in self._causes:
+            self._causes[trial.case.digest] = self.same_cause(trial)
+        same = self._causes[trial.case.digest]
         if same or (same is None and not self.needs_evidence):
             self.best, self.trial = candidate, trial
         return self.trial is trial

@@ -3,6 +3,7 @@
 It needs only numpy and ai-edge-litert. It exits with 0 if every output of the backend is there and exact.
 """
 
+import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -26,16 +27,23 @@ def matches(path: Path, right: Any) -> bool:
     return len(wrong) == 0
 
 
-def main(folder: Path) -> int:
+def started(folder: Path) -> Any:
     interpreter = Interpreter(
         model_content=(folder / "model.tflite").read_bytes(),
         experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
         experimental_preserve_all_tensors=True,
     )
     interpreter.allocate_tensors()
+    return interpreter
+
+
+def main(folder: Path) -> int:
+    is_sequence = json.loads((folder / "case.json").read_bytes()).get("sequence")
+    kept = started(folder)
     runs = sorted(folder.glob("run_*"), key=lambda run: (len(run.name), run.name))
     results = []
     for run in runs:
+        interpreter = kept if is_sequence else started(folder)
         for number, tensor in enumerate(interpreter.get_input_details()):
             values = np.fromfile(run / f"input_{number}.bin", tensor["dtype"])
             interpreter.set_tensor(tensor["index"], values.reshape(tensor["shape"]))

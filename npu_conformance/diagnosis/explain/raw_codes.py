@@ -12,8 +12,6 @@ from npu_conformance.evaluator.real import real_values
 from reference_compiler.numerics.fixed_point import clamp, code_range, integers
 from reference_compiler.tflite.model import Array, Operator
 
-_SATURATES = "Results saturate where TFLite lets them wrap around"
-_ZERO_POINT = "A zero point that TFLite ignores is honoured"
 _INT4 = "int4 weights are unpacked wrongly"
 
 
@@ -34,19 +32,12 @@ def hypotheses(operator: Operator) -> Iterator[Hypothesis]:
     if operator.name == "DIV" and operator.output.dtype == "int32":
         condition = "the quotient is rounded down, not towards zero"
         yield Hypothesis("rounding", "Integer division rounds down", condition, _floored)
-    if operator.name == "NEG":
-        yield Hypothesis("saturation", _SATURATES, "the lowest code becomes the highest", bound(_negated, 0))
-        if zero_point := operator.output.zero_point:
-            condition = "the real value is negated, where TFLite negates the code"
-            yield Hypothesis("zero_point", _ZERO_POINT, condition, bound(_negated, zero_point))
     if operator.name == "CAST" and operator.output.dtype not in ("bool", "float32"):
         condition = f"a value beyond the range of {operator.output.dtype} saturates"
-        yield Hypothesis("saturation", _SATURATES, condition, _saturated_cast)
+        yield Hypothesis("saturation", "CAST saturates where TFLite wraps around", condition, _saturated_cast)
     if operator.name == "SCATTER_ND":
         condition = "of several updates at one index, the last stands alone"
         yield Hypothesis("unknown", "Updates at one index are not added up", condition, _last_update)
-        condition = "places without an update hold the zero point, not the code 0"
-        yield Hypothesis("zero_point", _ZERO_POINT, condition, _scattered_on_zero_point)
 
 
 def _other_half(weights: Array) -> Array:
@@ -65,26 +56,11 @@ def _floored(experiment: Experiment) -> Experiment:
     return experiment.with_operand(0, lambda _: dividend - dividend % divisor)
 
 
-def _negated(experiment: Experiment, zero_point: int) -> Run:
-    codes = 2 * zero_point - integers(experiment.operands[0])
-    return (clamp(codes, *code_range(experiment.operator.output.dtype)),)
-
-
 def _saturated_cast(experiment: Experiment) -> Run:
     return (clamp(experiment.operands[0], *code_range(experiment.operator.output.dtype)),)
 
 
-def _places(experiment: Experiment) -> tuple[Array, ...]:
-    return tuple(np.moveaxis(experiment.operands[0], -1, 0))
-
-
 def _last_update(experiment: Experiment) -> Run:
     result = np.zeros_like(experiment.expected[0])
-    result[_places(experiment)] = experiment.operands[1]
-    return (result,)
-
-
-def _scattered_on_zero_point(experiment: Experiment) -> Run:
-    result = np.full_like(experiment.expected[0], experiment.operator.output.zero_point)
-    result[_places(experiment)] = experiment.expected[0][_places(experiment)]
+    result[tuple(np.moveaxis(experiment.operands[0], -1, 0))] = experiment.operands[1]
     return (result,)

@@ -24,11 +24,13 @@ def int4_layer(g):
 
 def choice(g):
     x, y = (g.input((4, 32), "codes", scale=0.5, zero_point=0) for _ in range(2))
-    return g.select(g.compare(g.minimum(g.maximum(x, y), g.neg(y)), "greater", x), g.neg(x), x)
+    return g.select(g.compare(g.maximum(g.reverse(x, 1), y), "greater", x), g.minimum(x, y), x)
 
 
 def scatter(g):
-    return g.scatter_nd(g.indices((6, 1), 8), g.input((6, 8), zero_point=9), (8, 8))
+    return g.scatter_nd(
+        np.array([[1], [3], [1]]), g.input((3, 8), np.arange(24).reshape(3, 8), zero_point=0), (4, 8)
+    )
 
 
 def other_halves(s):
@@ -44,9 +46,9 @@ def other_halves(s):
         ("SELECT", lambda s: s.run({1: s.op.inputs[2], 2: s.w}), choice, "the operands change places"),
         (
             "SCATTER_ND",
-            lambda s: np.where(s.right.any(axis=1, keepdims=True), s.right, 9),
+            lambda s: s.run({0: s.holding(s.x, s.x.data[1:]), 1: s.holding(s.w, s.value(s.w)[1:])}),
             scatter,
-            "places without an update hold the zero point",
+            "of several updates at one index, the last stands alone",
         ),
         (
             "SPACE_TO_BATCH_ND",

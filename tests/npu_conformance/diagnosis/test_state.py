@@ -8,6 +8,8 @@ import pytest
 from npu_conformance import Graph
 from npu_conformance.backends.faulty.fault import Fault
 from npu_conformance.core.execution import Execution
+from npu_conformance.core.folder import write_case_folder
+from npu_conformance.diagnosis import standalone
 from npu_conformance.diagnosis.diagnose import Diagnostician
 from npu_conformance.diagnosis.exhibits import Exhibit
 from npu_conformance.diagnosis.explain import state
@@ -86,12 +88,20 @@ def test_each_fault_is_located_and_named(faulty, fault, build, finding, operator
 def test_a_reproducer_is_a_smaller_sequence_with_the_same_cause(faulty, fault, build):
     runner = faulty(fault)
     found, location = diagnosed(runner, case_of(build))
-    smallest = Diagnostician(runner).reproduce(found, location.trial, 20)
+    smallest = Diagnostician(runner).reproduce(found, location.trial, 8)
     assert smallest.case.sequence
     assert len(smallest.case.runs) < len(location.trial.case.runs)
     assert len(smallest.case.model) < len(location.trial.case.model)
     assert all(map(same_outputs, smallest.expected, LITERT.run(smallest.case.model, smallest.case.runs)))
     assert diagnosed(runner, smallest.case)[0].finding == found.finding
+
+
+@pytest.mark.parametrize("afresh", [False, True])
+def test_the_script_in_a_reproducer_runs_a_sequence_only_if_it_is_one(tmp_path, afresh):
+    case = replace(case_of(svdf), afresh=afresh)
+    outputs = LITERT.run(case.model, case.runs, afresh)
+    write_case_folder(tmp_path / "case", case, outputs, {"name": "litert", "version": ""}, {}, outputs)
+    assert standalone.main(tmp_path / "case") == 0
 
 
 def test_lost_state_is_proven_by_the_oracle_alone(misusing, monkeypatch):
