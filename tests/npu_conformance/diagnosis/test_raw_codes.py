@@ -24,7 +24,7 @@ def int4_layer(g):
 
 def choice(g):
     x, y = (g.input((4, 32), "codes", scale=0.5, zero_point=0) for _ in range(2))
-    return g.select(g.compare(g.maximum(g.reverse(x, 1), y), "greater", x), g.minimum(x, y), x)
+    return g.select(g.compare(g.maximum(g.input(x.shape, like=x), y), "greater", x), g.minimum(x, y), x)
 
 
 def scatter(g):
