@@ -23,8 +23,9 @@ def int4_layer(g):
 
 
 def choice(g):
-    x, y = (g.input((4, 32), "codes", scale=0.5, zero_point=0) for _ in range(2))
-    return g.select(g.compare(g.maximum(g.input(x.shape, like=x), y), "greater", x), g.minimum(x, y), x)
+    x, y = (g.input((4, 32), scale=0.5, zero_point=0) for _ in range(2))
+    levels = (g.input((4, 32), np.arange(128).reshape(4, 32) % count, like=x) for count in (5, 7))
+    return g.select(g.compare(next(levels), "greater", next(levels)), x, y)
 
 
 def scatter(g):
