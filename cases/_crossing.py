@@ -10,6 +10,9 @@ from ._options import Operands, options_of, span_for
 from ._steps import STEPS, takes
 from ._types import scale
 
+# The last eighth of a covering array adds only a pair or two with each point.
+_LEFT_OUT = 1 / 8
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -31,7 +34,7 @@ class Subject:
 
 
 def crossed(function, operators, shapes, axes, operands=None, where=lambda operator: [], runs=2):
-    """A grid for each operator, by name. Each holds every pair of values of any two axes.
+    """A grid for each operator, by name. Each holds nearly every pair of values of any two axes.
 
     `function` takes the graph, the `Subject`, one of `shapes` and a value of each of `axes`. `operands` has
     axes for the fields of `Operands`. `where` gives an operator's rules, as `@case` takes them.
@@ -58,7 +61,7 @@ def _grid(function, name, shapes, axes, operands, where, runs):
     rules = [
         rule for rule in (*_validity(name), *where(name)) if signature(rule).parameters.keys() <= every.keys()
     ]
-    return case(cover=2, where=rules, runs=runs, **every)(build)
+    return case(cover=2, where=rules, runs=runs, **every)(build).thinned(_LEFT_OUT)
 
 
 def _validity(name):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._types import ALL, EIGHT_BIT, SIGNED, code
+from ._types import ALL, EIGHT_BIT, EVERY, PLAIN, SIGNED, code
 
 IMAGE = (4,)
 ANY_RANK = (0, 1, 2, 3, 4, 5)
@@ -26,6 +26,8 @@ class Recipe:
     span: tuple[float, float] | None = None
     """A range of inputs on which the operator has something to show."""
     stimulus: str = "random"
+    zero_point: int | None = None
+    """Of the input, where the kernel is right for only one."""
 
 
 def _function(name, span, dtypes=ALL, rescales=True, stimulus="random"):
@@ -152,6 +154,71 @@ STEPS = _ARITHMETIC | MOVEMENTS
 LAYOUTS = [name for name in STEPS if name not in FUNCTIONS or name in ("relu6", "tanh")]
 
 
+def _comparison(relation):
+    dtypes = EVERY if relation in ("equal", "not_equal") else (*ALL, "integer")
+
+    def apply(g, x):
+        return g.compare(x, relation, g.input(x.shape, "small", like=x))
+
+    return Recipe(apply, dtypes, stimulus="small", span=(-40, 200))
+
+
+def _logical(name):
+    return Recipe(lambda g, x: getattr(g, name)(x, g.input(x.shape, like=x)), ("bool",))
+
+
+def _select(name, condition):
+    def apply(g, x):
+        return getattr(g, name)(g.input(condition(x.shape), dtype="bool"), x, g.input(x.shape, like=x))
+
+    return Recipe(apply, EVERY)
+
+
+def _quotient(g, x):
+    scaling = {} if x.quantization else {"like": x, "range": (-90, 90)}
+    return g.div(x, g.input(x.shape, "large", x.dtype, **scaling))
+
+
+def _scattered(g, x):
+    """The rows are shuffled, and one row more stays empty."""
+    shape = (x.shape[0], x.shape[1] + 1, *x.shape[2:])
+    return g.scatter_nd(g.indices((*x.shape[:2], 2), shape[:2], distinct=True), x, shape)
+
+
+def _to_batches(g, x):
+    return g.space_to_batch_nd(x, (2, 3), [(x.shape[1] % 2, 2), (1, -(x.shape[2] + 1) % 3)])
+
+
+def _from_batches(g, x):
+    others = g.input((5 * x.shape[0], *x.shape[1:]), like=x)
+    return g.batch_to_space_nd(g.concatenation([x, others], 0), (2, 3), [(1, 0), (0, 2)])
+
+
+RELATIONS = ("equal", "not_equal", "greater", "greater_equal", "less", "less_equal")
+
+# These have families of their own, and are too many for the grids that cross every operator with everything.
+UNCROSSED = {
+    "div": Recipe(_quotient, (*ALL, "integer")),
+    "neg": Recipe(lambda g, x: g.neg(x), (*SIGNED, "integer"), stimulus="balanced", zero_point=0),
+    "cast": Recipe(lambda g, x: g.cast(x, "int16" if x.dtype == "int32" else "integer"), EVERY),
+    **{relation: _comparison(relation) for relation in RELATIONS},
+    "logical_and": _logical("logical_and"),
+    "logical_or": _logical("logical_or"),
+    "logical_not": Recipe(lambda g, x: g.logical_not(x), ("bool",)),
+    "reduce_all": Recipe(lambda g, x: g.reduce_all(x, [1]), ("bool",), stimulus="smooth"),
+    "reduce_any": Recipe(lambda g, x: g.reduce_any(x, [_middle(x)]), ("bool",), stimulus="sparse"),
+    "select": _select("select", lambda shape: shape),
+    "select_v2": _select("select_v2", lambda shape: (*shape[1:-1], 1)),
+    "gather": Recipe(lambda g, x: g.gather(x, g.indices((9,), x.shape[_middle(x)]), _middle(x)), EVERY),
+    "scatter_nd": Recipe(_scattered, (*EIGHT_BIT, *PLAIN), zero_point=0),
+    "space_to_batch_nd": Recipe(_to_batches, (*ALL, "integer")),
+    "batch_to_space_nd": Recipe(_from_batches, (*ALL, "integer")),
+    "fill": Recipe(lambda g, x: g.fill(x.shape, g.input((), like=x)), EVERY),
+    "broadcast_to": Recipe(lambda g, x: g.broadcast_to(x, (3, *x.shape[1:])), EVERY),
+}
+_RECIPES = STEPS | UNCROSSED
+
+
 def _rotated(rank):
     """The last axis moves to the front, behind the batch if there is one: NHWC to NCHW."""
     batch = [0] if rank > 3 else []
@@ -160,7 +227,7 @@ def _rotated(rank):
 
 def takes(operator, dtype="int8", shape=None):
     """Whether TFLite runs the operator's step in this type, and on this shape."""
-    step = STEPS[operator]
+    step = _RECIPES[operator]
     return dtype in step.dtypes and (shape is None or (len(shape) in step.ranks and step.fits(shape)))
 
 
@@ -169,12 +236,12 @@ def both_take(first, second, dtype="int8"):
 
 
 def apply(g, operator, x, **scaling):
-    return STEPS[operator].apply(g, x, **scaling)
+    return _RECIPES[operator].apply(g, x, **scaling)
 
 
 def input_for(g, operator, shape, **scaling):
-    step = STEPS[operator]
-    return g.input(shape, step.stimulus, range=step.span, **scaling)
+    step = _RECIPES[operator]
+    return g.input(shape, step.stimulus, range=step.span, **({"zero_point": step.zero_point} | scaling))
 
 
 def alone(g, operator, shape):

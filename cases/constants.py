@@ -244,6 +244,27 @@ def bias_of_higher_rank(g, operator, shape):
     return layer(g, operator, x, 12, weight_scale=scale, bias=bias)
 
 
+@case(
+    operator=["conv_2d", "depthwise_conv_2d", "transpose_conv", "fully_connected"],
+    origin=["layer", "table", "earlier"],
+    cover=2,
+)
+def computed_bias(g, operator, origin):
+    """The bias comes from another layer, from a row of a table, or from the run before."""
+    x, scale = g.input(SHAPE), 0.002
+    quantised = {"dtype": "int32", "scale": x.scale * scale, "zero_point": 0}
+    reach = round(2 / (x.scale * scale))
+    rows = g.random.integers(-reach, reach, (5, x.shape[3]))
+    if origin == "layer":
+        dense = g.fully_connected(g.input((1, 6), dtype="int16"), x.shape[3])
+        bias = g.quantize(g.reshape(dense, x.shape[3:]), **quantised)
+    elif origin == "table":
+        bias = g.gather(g.constant(rows.shape, rows, **quantised), g.input((), [3, 1], "integer"))
+    else:
+        bias = g.previous(g.input(x.shape[3:], rows[1:], **quantised), rows[0])
+    return layer(g, operator, x, x.shape[3], weight_scale=scale, bias=bias)
+
+
 # The height and width of a layer's input, its batch, and its stride.
 GEOMETRIES = {
     "plain": ((6, 8), 1, 1),

@@ -3,8 +3,8 @@
 from npu_conformance import case
 
 from ._producers import CLIPPED, POOLS, layer, pool, produce
-from ._steps import apply
-from ._types import ALL
+from ._steps import apply, takes
+from ._types import ALL, scale
 
 SHAPE = (1, 5, 6, 12)
 ORDERS = {"to_nchw": (0, 3, 1, 2), "to_nhwc": (0, 2, 3, 1), "rows_for_columns": (0, 2, 1, 3)}
@@ -186,3 +186,22 @@ ALONG_CHANNELS = {
 def channels_moved_between_layers(g, move, depth):
     """Both layers would keep their channels in blocks, which the operator between them cuts across."""
     return g.conv2d(move(g, g.conv2d(g.input((1, 4, 5, 3)), depth)), 5)
+
+
+@case(
+    operator=["div", "neg", "select", "select_v2", "gather", "space_to_batch_nd", "broadcast_to", "greater"],
+    size={"small": (1, 5, 6), "streamed": (1, 58, 44)},
+    dtype=ALL,
+    where=takes,
+    cover=2,
+)
+def rare_between_layers(g, operator, size):
+    """An operator that few networks have, in the middle of a chain that fits on the chip or must be tiled."""
+    # NEG needs the zero point 0, and room below its lowest value.
+    scaling = {"scale": scale(g.dtype, 0.11), "zero_point": 0} if operator == "neg" else {}
+    x = g.conv2d(g.input((*size, 3)), 20, 3, **scaling)
+    if operator == "greater":
+        y = g.select_v2(g.compare(x, operator, g.constant((20,), "small", like=x)), x, g.input((), like=x))
+    else:
+        y = apply(g, operator, x)
+    return g.conv2d(y, 4, (3, 1))

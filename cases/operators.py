@@ -2,8 +2,8 @@
 
 from npu_conformance import case
 
-from ._steps import STEPS, alone, takes
-from ._types import ALL
+from ._steps import STEPS, UNCROSSED, alone, takes
+from ._types import ALL, EVERY
 
 CONVERSIONS = {
     "int8": ("uint8", "int16"),
@@ -13,10 +13,21 @@ CONVERSIONS = {
 }
 
 
-@case(operator=STEPS.keys(), dtype=ALL, where=takes, smoke=lambda: True)
+@case(
+    operator=[*STEPS, *UNCROSSED],
+    dtype=EVERY,
+    where=takes,
+    smoke=lambda operator, dtype: operator in STEPS or dtype == UNCROSSED[operator].dtypes[0],
+)
 def basic(g, operator):
     """An ordinary use of the operator, with a height and width that differ and 16 channels and a tail."""
     return alone(g, operator, (1, 6, 7 + (operator == "space_to_depth"), 20))
+
+
+@case(dtype=["int16", "uint8"], smoke=lambda: True)
+def side_by_side(g):
+    """The operators that `smoke` has alone only in int8, in one model for each other type."""
+    return [alone(g, operator, (1, 4, 5, 6)) for operator in UNCROSSED if takes(operator, g.dtype)]
 
 
 @case(

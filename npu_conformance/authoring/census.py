@@ -11,7 +11,7 @@ from reference_compiler.tflite.model import Model
 from reference_compiler.tflite.operators import DESCRIPTIONS, data_inputs
 from reference_compiler.tflite.reader import read_model
 
-TYPES = ("int8", "int16", "uint8")
+TYPES = ("int8", "int16", "uint8", "int32", "bool")
 
 
 def portable_specs() -> list[CaseSpec]:
@@ -20,8 +20,10 @@ def portable_specs() -> list[CaseSpec]:
 
 
 def uses(model: Model) -> set[tuple[str, str]]:
-    """Each operator, with the type of its first operand."""
-    return {(operator.name, data_inputs(operator)[0].dtype) for operator in model.operators}
+    """Each operator, with the type of its first operand. One without any has those of the variables."""
+    found = {(operator.name, x.dtype) for operator in model.operators for x in data_inputs(operator)[:1]}
+    held = {operator.output.dtype for operator in model.operators if operator.name == "READ_VARIABLE"}
+    return found | {(each.name, dtype) for each in model.operators if not data_inputs(each) for dtype in held}
 
 
 def family_table(specs: Sequence[CaseSpec]) -> str:

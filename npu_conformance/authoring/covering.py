@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations, product
 
@@ -68,3 +69,16 @@ def covering_array(
             for left_out, setting in enumerate(covered):
                 missing[covered[:left_out] + covered[left_out + 1 :]].discard(setting)
     return sorted(points)
+
+
+def thinned(points: list[Point], strength: int, count: int) -> list[Point]:
+    """Drops `count` points, each time the one whose loss uncovers the fewest combinations."""
+    if not count:
+        return points
+    held = {point: set(combinations(enumerate(point), strength)) for point in points}
+    holders = Counter(combination for each in held.values() for combination in each)
+    for _ in range(count):
+        rare = {combination for combination, number in holders.items() if number == 1}
+        _, least = min((len(each & rare), point) for point, each in held.items())
+        holders.subtract(held.pop(least))
+    return list(held)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import cycle, islice
 
@@ -14,14 +14,19 @@ from npu_conformance.authoring.builder import Graph
 from npu_conformance.authoring.discards import Discards, TooManyDiscards, Unfit
 from npu_conformance.authoring.liveliness import dullness
 from npu_conformance.authoring.moves import MOVES
+from npu_conformance.authoring.quantising import PLAIN_INT32
 from npu_conformance.authoring.scene import Scene
+from npu_conformance.authoring.sequences import runs_needed
+from npu_conformance.authoring.state_moves import VARIABLE_OPERATORS
 from npu_conformance.authoring.stream import Stream
 from npu_conformance.core.case import Case, CaseSpec
 from npu_conformance.core.errors import BadInput
 from npu_conformance.features.conditions import Condition
 from npu_conformance.features.vocabulary import vocabulary
 from reference_compiler.tflite.model import Model, Operator, Tensor
-from reference_compiler.tflite.operators import DESCRIPTIONS
+from reference_compiler.tflite.operators import DESCRIPTIONS, Trait
+from reference_compiler.tflite.operators.description import ALL_TYPES, PLAIN_TYPES
+from reference_compiler.tflite.operators.stateful import LSTM, RECURRENT
 
 MOST_OPERATORS = 20
 _MOST_OUTPUTS = 4
@@ -39,7 +44,15 @@ _WEIGHTS = {
     "FULLY_CONNECTED": 2,
     "RESHAPE": 2,
     "CONCATENATION": 3,
+    "READ_VARIABLE": 10,
+    LSTM: 8,
+    "SVDF": 6,
 }
+_RARE_FAMILIES = {("comparison", "logic", "indexing"): 40, ("recurrent", "variable"): 20}
+"""With the percentage of graphs that may have them. Few NPUs do, and the rest must still meet often."""
+_SEQUENCE_RUNS, _MOST_VALUES_WITH_STATE = 10, 8192
+_AFTER_PLAIN = ("CAST", "SELECT", "SELECT_V2", "LOGICAL_AND", "LOGICAL_OR", "REDUCE_ALL", "REDUCE_ANY")
+_TYPE_WEIGHTS = {"int8": 18, "int16": 6, "uint8": 6, "int32": 1, "bool": 1}
 
 Taste = Callable[[Model, Sequence[Operator]], float]
 """How much a search wants these new operators of a model. Below 0 it would rather not, and at −∞ never."""
@@ -56,15 +69,25 @@ class Reach:
     def operators(self) -> dict[str, list[str]]:
         """By type, for each type that has any."""
         found = {
-            dtype: [name for name in MOVES if self._has(name, dtype)] for dtype in ("int8", "int16", "uint8")
+            dtype: [name for name in MOVES if self._has(name, dtype)] for dtype in (*ALL_TYPES, *PLAIN_TYPES)
         }
         if not any(found.values()):
             raise BadInput("[supports] leaves no operator and type of which to make a random graph")
         return {dtype: names for dtype, names in found.items() if names}
 
+    @property
+    def first_types(self) -> list[str]:
+        """Those that a graph starts from, the likelier ones more than once."""
+        return [dtype for dtype in self.operators for _ in range(_TYPE_WEIGHTS[dtype])]
+
     def _has(self, name: str, dtype: str) -> bool:
-        ruled_out = any(condition.holds({"operator": name, "dtype": dtype}) for condition in self.outside)
-        return dtype in DESCRIPTIONS[name].dtypes and not ruled_out
+        names = VARIABLE_OPERATORS if name in VARIABLE_OPERATORS else (name,)
+        ruled_out = any(
+            condition.holds({"operator": each, "dtype": dtype})
+            for each in names
+            for condition in self.outside
+        )
+        return dtype in (*DESCRIPTIONS[name].dtypes, *DESCRIPTIONS[name].plain_types) and not ruled_out
 
 
 ANYTHING = Reach()
@@ -82,15 +105,32 @@ class Style:
 
     @classmethod
     def drawn(cls, random: Stream, reach: Reach = ANYTHING, dtype: str | None = None) -> Style:
-        dtype = dtype or random.choice(
-            [each for each in reach.operators for _ in range(3 if each == "int8" else 1)]
-        )
+        dtype = dtype or random.choice(reach.first_types)
         values, most = random.choice([size for size, percent in _SIZES.items() for _ in range(percent)])
-        deck = [name for name in reach.operators[dtype] for _ in range(_WEIGHTS.get(name, 1))]
+        names = reach.operators[dtype]
+        for families, percent in _RARE_FAMILIES.items():
+            usual = [name for name in names if DESCRIPTIONS[name].family not in families]
+            names = names if random.chance(percent) else usual or names
+        if _has_state(names):
+            values = min(values, _MOST_VALUES_WITH_STATE)
+        deck = [name for name in names for _ in range(_WEIGHTS.get(name, 1))]
         # A few operators that keep meeting find other bugs than many that meet once.
         if random.chance(30):
             deck += [random.choice(deck) for _ in range(4)] * len(deck)
         return cls(dtype, values, random.integer(2, most), tuple(deck))
+
+    @property
+    def runs(self) -> int:
+        return _SEQUENCE_RUNS if _has_state(self.deck) else 2 if self.values < 10_000 else 1
+
+    @property
+    def graph_type(self) -> str:
+        """The builder's name for its type."""
+        return PLAIN_INT32 if self.dtype == "int32" else self.dtype
+
+
+def _has_state(names: Sequence[str]) -> bool:
+    return any(Trait.STATEFUL in DESCRIPTIONS[name].traits for name in names)
 
 
 def fuzz_spec(seed: int, index: int, reach: Reach = ANYTHING) -> CaseSpec:
@@ -112,7 +152,7 @@ def random_spec(
 
     def drawn(style: Style) -> Case:
         draw = partial(random_graph, style=style, reach=reach, taste=taste)
-        return lively_case(case_id, draw, dtype=style.dtype, runs=2 if style.values < 10_000 else 1)
+        return lively_case(case_id, draw, dtype=style.graph_type, runs=style.runs)
 
     return CaseSpec(case_id, "fuzz", build, purpose="A random graph.")
 
@@ -159,13 +199,14 @@ class _Growth:
         return not self.model or not (self.is_spent or len(self.model.operators) >= self.style.operators)
 
     def added_by(self, model: Model) -> list[Operator]:
-        known = self.model.producers if self.model else {}
-        return [operator for operator in model.operators if operator.output not in known]
+        known = self.model.operators if self.model else ()
+        # Each model gets a CALL_ONCE of its own.
+        return [operator for operator in model.operators if operator not in known and not operator.subgraphs]
 
     def take(self, model: Model) -> None:
         tensors, last = self.scene.tensors, model.outputs[-1]
         tensors += [] if self.model else [each for each in model.inputs[:1] if each.dtype == self.style.dtype]
-        if last.quantization:
+        if last.dtype in self.reach.operators:
             tensors += [*(each for each in model.producers[last].outputs if each is not last), last]
         self.model = model
 
@@ -182,14 +223,15 @@ class _Growth:
             )
             if self.model and random.chance(2):
                 x = scene.g.constant(x.shape, like=x)
-            name = random.choice(self.style.deck)
+            usable = self.reach.operators.get(x.dtype, [])
+            name = random.choice(self._deck(x) or self.style.deck)
             ranks = vocabulary(name)["rank"].classes
-            if name not in self.reach.operators.get(x.dtype, ()) or len(x.shape) not in ranks:
+            if name not in usable or (len(x.shape) not in ranks and name not in RECURRENT):
                 continue
             discards.check()
             discards.tried[name] += 1
             try:
-                y = MOVES[name](scene, x)
+                y = MOVES[name](replace(scene, allowed=usable), x)
             except Unfit as refusal:
                 discards.refused[name] += 1
                 discards.last_refusal = f"{name}: {refusal}"
@@ -200,9 +242,16 @@ class _Growth:
                 discards.kept[name] += 1
                 yield model
 
+    def _deck(self, x: Tensor) -> Sequence[str]:
+        """Few of a style's operators take a bool or an int32 that turns up. Some lead back to numbers."""
+        if x.quantization or x.dtype == self.style.dtype:
+            return self.style.deck
+        usable = [name for name in self.reach.operators.get(x.dtype, []) if not _has_state([name])]
+        return [*usable, *(name for name in usable * 4 if name in _AFTER_PLAIN)]
+
     def _start(self) -> Tensor:
-        scene, dtype = self.scene, self.style.dtype
-        if scene.route(["QUANTIZE"], percent=4):
+        scene, dtype = self.scene, self.style.graph_type
+        if dtype in ALL_TYPES and scene.route(["QUANTIZE"], percent=4):
             return scene.g.quantize(scene.g.input(scene.shape(), dtype="float32"), dtype)
         return scene.source(scene.shape(), dtype)
 
@@ -214,6 +263,7 @@ class _Growth:
             and len(model.operators) <= self.style.operators
             and fewest <= y.size <= 2 * self.style.values
             and len(y.shape) <= 5
+            and runs_needed(model) <= self.scene.g.runs
             # Repeated functions can drive a scale to where TFLite's kernels overflow.
             and (not y.quantization or 2**-24 < y.scale < 2**8)
             and dullness(model, y, self.scene.g.codes(y)) <= 0.7

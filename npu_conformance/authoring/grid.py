@@ -13,7 +13,7 @@ from typing import Any, overload
 
 from npu_conformance.authoring.attempts import lively_case
 from npu_conformance.authoring.converter import converted_case, has_tensorflow
-from npu_conformance.authoring.covering import PartialRule, Point, covering_array
+from npu_conformance.authoring.covering import PartialRule, Point, covering_array, thinned
 from npu_conformance.authoring.labels import label, safe
 from npu_conformance.authoring.stream import Stream
 from npu_conformance.core.case import Case, CaseSpec
@@ -58,6 +58,7 @@ class Grid:
     smoke: Smoke = 0
     may_saturate: bool = False
     runs: int = 2
+    left_out: float = 0
 
     @property
     def name(self) -> str:
@@ -71,6 +72,12 @@ class Grid:
             CaseSpec(self._id(point), family, partial(self._build, point), point in smoke, purpose)
             for point in sorted({*points, *smoke})
         ]
+
+    def thinned(self, share: float) -> Grid:
+        """Without this share of the covering array: the points that hold the least that no other holds."""
+        if not (self.cover and 0 <= share < 1):
+            raise ValueError(f"{self.name}: only a grid with `cover` can be thinned, by a share below 1")
+        return replace(self, left_out=share)
 
     def make(self, case_id: str, arguments: Arguments) -> Case:
         """The axis `dtype` is also the default type of the graph's inputs."""
@@ -106,7 +113,8 @@ class Grid:
         if self.cover and sizes:
             # A lone function prunes nothing: that would change which points an existing grid has.
             rules = [] if callable(self.where) else list(map(self._partial, self.where or ()))
-            return covering_array(sizes, self.cover, self._allowed(), Stream(self.name), rules)
+            points = covering_array(sizes, self.cover, self._allowed(), Stream(self.name), rules)
+            return thinned(points, self.cover, round(self.left_out * len(points)))
         return list(filter(self._allowed(), product(*map(range, sizes))))
 
     def _smoke(self, points: list[Point]) -> set[Point]:

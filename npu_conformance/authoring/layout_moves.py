@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from itertools import pairwise
 from typing import Any
 
@@ -133,3 +134,25 @@ def resize(name: str, s: Scene, x: Tensor) -> Tensor:
     s.afford(16 * x.size * size[0] * size[1] // (height * width))
     result: Tensor = getattr(s.g, name)(x, size, **options)
     return result
+
+
+def space_to_batch(s: Scene, x: Tensor) -> Tensor:
+    block = [s.mostly(2, 1, 3, 4, percent=40) for _ in x.shape[1:-1]]
+    before = [s.mostly(0, 1, size, percent=50) for size in block]
+    sides = zip(before, x.shape[1:-1], block, strict=True)
+    return s.g.space_to_batch_nd(x, block, [(first, -(first + n) % size) for first, n, size in sides])
+
+
+def batch_to_space(s: Scene, x: Tensor) -> Tensor:
+    if len(x.shape) in (3, 4) and x.shape[0] == 1 and "SPACE_TO_BATCH_ND" in s.allowed:
+        x = space_to_batch(s, x)
+    block: list[int] = []
+    for _ in x.shape[1:-1]:
+        rest = x.shape[0] // math.prod(block)
+        block.append(s.g.random.choice([size for size in (1, 2, 2, 3, 3, 4) if rest % size == 0]))
+    return s.g.batch_to_space_nd(x, block, [s.pair(0, size - 1) for size in block])
+
+
+def broadcast(s: Scene, x: Tensor) -> Tensor:
+    shape = [s.mostly(1, 2, 3, 5, percent=60) if length == 1 else length for length in x.shape]
+    return s.g.broadcast_to(x, (*s.mostly((), (1,), (2,), percent=35), *shape), s.index_type())

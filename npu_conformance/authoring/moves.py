@@ -6,12 +6,17 @@ from collections.abc import Callable
 from functools import partial
 
 from npu_conformance.authoring import layout_moves as layout
+from npu_conformance.authoring import plain_moves as plain
+from npu_conformance.authoring import state_moves as state
 from npu_conformance.authoring import weighted_moves as weighted
 from npu_conformance.authoring.discards import Unfit
+from npu_conformance.authoring.layers.logic import RELATIONS
 from npu_conformance.authoring.quantising import LIMITS
 from npu_conformance.authoring.scene import Scene
-from reference_compiler.tflite.model import Shape, Tensor
+from reference_compiler.numerics.fixed_point import code_range
+from reference_compiler.tflite.model import Tensor
 from reference_compiler.tflite.operators import DESCRIPTIONS, ScaleRule
+from reference_compiler.tflite.operators.stateful import LSTM
 
 
 def _scaling(name: str, s: Scene, x: Tensor) -> dict[str, object]:
@@ -25,21 +30,13 @@ def _reduction(name: str, s: Scene, x: Tensor) -> Tensor:
     return result
 
 
-def _broadcast(s: Scene, x: Tensor) -> Shape:
-    """A shape for the other operand. Now and then `x` is the one that is repeated."""
-    if s.g.random.chance(55):
-        return x.shape
-    shape = tuple(s.mostly(1, 2, 3, percent=35) if n == 1 else n if s.flag() else 1 for n in x.shape)
-    return shape[s.mostly(0, s.g.random.integer(0, len(shape)), percent=50) :]
-
-
 def _binary(name: str, s: Scene, x: Tensor) -> Tensor:
-    other = s.partner(x, _broadcast(s, x), like=x if name in ("minimum", "maximum") else None)
+    other = s.partner(x, s.broadcast(x), like=x if name in ("minimum", "maximum") else None)
     options = _scaling(name, s, x)
     if name in ("add", "sub", "mul"):
         options["activation"] = s.fused()
     # The option matters only to int16 with scales that are powers of two, which has limits of its own.
-    if name in ("add", "sub") and other.shape == x.shape and "scale" not in options:
+    if name in ("add", "sub") and other.shape == x.shape and x.quantization and "scale" not in options:
         options["pot"] = s.flag() and "like" not in options
     result: Tensor = getattr(s.g, name)(*s.g.random.shuffled([x, other]), **options)
     return result
@@ -90,9 +87,13 @@ MOVES: dict[str, Callable[[Scene, Tensor], Tensor]] = {
     "AVERAGE_POOL_2D": lambda s, x: s.g.average_pool2d(x, **s.window(x)),
     "MAX_POOL_2D": lambda s, x: s.g.max_pool2d(x, **s.window(x)),
     **_each(_reduction, "mean sum reduce_max reduce_min"),
+    **_each(plain.reduction, "reduce_all reduce_any"),
     "ARG_MAX": lambda s, x: s.g.arg_max(x, s.axis(len(x.shape)), s.mostly("int32", "int64", percent=40)),
     **_each(_binary, "add sub mul squared_difference minimum maximum"),
+    "DIV": plain.divide,
     "PRELU": _prelu,
+    "NEG": lambda s, x: s.g.neg(plain.centred(s, x, room=1.2)),
+    "CAST": plain.cast,
     **_each(_function, "relu relu6 relu_n1_to_1 relu_0_to_1 logistic tanh hard_swish elu exp log rsqrt abs"),
     "LEAKY_RELU": lambda s, x: s.g.leaky_relu(
         x, s.mostly(0.1, 0, 0.01, 0.5, 1, 1.5, -0.3, percent=70), **s.scaling(x)
@@ -113,7 +114,7 @@ MOVES: dict[str, Callable[[Scene, Tensor], Tensor]] = {
     "PACK": layout.pack,
     "UNPACK": layout.unpack,
     "PAD": lambda s, x: s.g.pad(x, layout.border(s, x), s.index_type()),
-    "PADV2": lambda s, x: s.g.padv2(x, layout.border(s, x), s.g.random.integer(*LIMITS[x.dtype])),
+    "PADV2": lambda s, x: s.g.padv2(x, layout.border(s, x), s.g.random.integer(*code_range(x.dtype))),
     "MIRROR_PAD": lambda s, x: s.g.mirror_pad(
         x, layout.border(s, x, True), "reflect" if s.flag() else "symmetric"
     ),
@@ -122,4 +123,18 @@ MOVES: dict[str, Callable[[Scene, Tensor], Tensor]] = {
     **_each(layout.resize, "resize_nearest_neighbor resize_bilinear"),
     "DEPTH_TO_SPACE": lambda s, x: s.g.depth_to_space(x, s.mostly(2, 3, 4)),
     "SPACE_TO_DEPTH": lambda s, x: s.g.space_to_depth(x, s.mostly(2, 3, 4)),
+    "SPACE_TO_BATCH_ND": layout.space_to_batch,
+    "BATCH_TO_SPACE_ND": layout.batch_to_space,
+    "BROADCAST_TO": layout.broadcast,
+    "FILL": plain.fill,
+    **_each(plain.compare, " ".join(RELATIONS)),
+    **_each(plain.logical, "logical_and logical_or"),
+    "LOGICAL_NOT": lambda s, x: s.g.logical_not(x),
+    **_each(plain.select, "select select_v2"),
+    "GATHER": plain.gather,
+    "SCATTER_ND": plain.scatter,
+    LSTM: state.lstm,
+    "SVDF": state.svdf,
+    # It brings the other operators on variables with it.
+    "READ_VARIABLE": state.variable,
 }

@@ -80,6 +80,8 @@ class Scene:
 
     def scaling(self, x: Tensor) -> dict[str, Any]:
         """Of a result of this tensor's type. It is mostly left to fit the values."""
+        if not x.quantization:
+            return {}
         zero_points = () if x.dtype == "int16" else (*LIMITS[x.dtype], sum(LIMITS[x.dtype]) // 2 + 1)
         choices: list[dict[str, Any]] = [{"like": x}, {"like": x}, *({"zero_point": z} for z in zero_points)]
         return self.mostly({}, *choices, {"scale": 2.0 ** round(math.log2(x.scale))})
@@ -97,9 +99,18 @@ class Scene:
         image = (batch, height, positions // height, channels)
         return self.mostly(image, image[1:], image[2:], image[3:], (1, *image), (1, *image[2:]), ())
 
+    def broadcast(self, x: Tensor) -> Shape:
+        """A shape for the other operand. Now and then `x` is the one that is repeated."""
+        if self.g.random.chance(55):
+            return x.shape
+        shape = tuple(
+            self.mostly(1, 2, 3, percent=35) if n == 1 else n if self.flag() else 1 for n in x.shape
+        )
+        return shape[self.mostly(0, self.g.random.integer(0, len(shape)), percent=50) :]
+
     def source(self, shape: Shape, dtype: str, like: Tensor | None = None) -> Tensor:
         """A new input."""
-        ends = () if dtype == "int16" or like else (*LIMITS[dtype], sum(LIMITS[dtype]) // 2 + 1)
+        ends = () if dtype not in ("int8", "uint8") or like else (*LIMITS[dtype], sum(LIMITS[dtype]) // 2 + 1)
         zero_point = self.mostly(None, *ends) if ends else None
         return self.g.input(shape, self.mostly("random", *_STIMULI), dtype, like=like, zero_point=zero_point)
 
@@ -112,7 +123,7 @@ class Scene:
             found = self.g.random.choice(fitting)
             differs = like and found.quantization != like.quantization
             return self.g.quantize(found, like=like) if differs else found
-        like = like or self.mostly(None, x)
+        like = like or (self.mostly(None, x) if x.quantization else x)
         if self.g.random.chance(45):
             return self.g.constant(shape, dtype=x.dtype, like=like)
         route = self.route(["RESHAPE", *["SLICE"] * bool(shape)])

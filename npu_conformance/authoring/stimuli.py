@@ -97,6 +97,11 @@ def _negative(r: Request) -> Array:
     return r.stream.integers(r.low, max(r.zero_point - 1, r.low), r.shape)
 
 
+def _balanced(r: Request) -> Array:
+    """Without the lowest code, which has no negative."""
+    return r.stream.integers(r.low + 1, r.high, r.shape)
+
+
 def _large(r: Request) -> Array:
     """Divisors: in the further half of the codes on either side of the zero point, and never code 0."""
     reach = max(r.high - r.zero_point, r.zero_point - r.low)
@@ -118,6 +123,7 @@ STIMULI: dict[str, Callable[[Request], Array]] = {
     "sparse": _sparse,
     "positive": _positive,
     "negative": _negative,
+    "balanced": _balanced,
     "large": _large,
 }
 
@@ -151,7 +157,9 @@ def _random_input(model: Model, tensor: Tensor, stream: Stream, run: int) -> Arr
         low, high = LIMITS[tensor.dtype] if tensor.quantization else (-9, 9)
         values = _large(Request(stream, tensor.shape, low, high, tensor.zero_point, run))
     elif tensor.dtype in ("int8", "uint8", "int16"):
-        values = codes(*LIMITS[tensor.dtype])
+        low, high = LIMITS[tensor.dtype]
+        # The lowest code has no negative.
+        values = codes(low + any(reader.name == "NEG" for reader in model.consumers[tensor]), high)
     elif tensor.dtype.startswith("float"):
         # A float edge is quantised at once; its range is that of the codes it becomes, in quarter steps.
         readers = [operator.output for operator in model.consumers[tensor] if operator.name == "QUANTIZE"]

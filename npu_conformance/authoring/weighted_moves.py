@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from npu_conformance.authoring.discards import Unfit
 from npu_conformance.authoring.layers.windows import image_shape
 from npu_conformance.authoring.scene import Scene
 from reference_compiler.tflite.model import Shape, Tensor
+from reference_compiler.tflite.operators.description import SIGNED_TYPES
 
 
 def conv(s: Scene, x: Tensor) -> Tensor:
@@ -17,6 +19,7 @@ def conv(s: Scene, x: Tensor) -> Tensor:
     filters = groups * max(s.channels(x.size // depth) // groups, 1)
     window = s.window(x, filters // groups)
     layer = _layer(s, x, (filters, *window["kernel"], depth // groups), filters, needs_bias=True)
+    layer |= _packing(s, x)
     return s.g.conv2d(x, filters, dilation=_dilation(s), groups=groups, **window, **layer)
 
 
@@ -24,6 +27,7 @@ def depthwise(s: Scene, x: Tensor) -> Tensor:
     multiplier = s.mostly(1, 2, 3, 8, percent=35)
     window, filters = s.window(x, 4 * multiplier), image_shape(x)[3] * multiplier
     layer = _layer(s, x, (1, *window["kernel"], filters), filters, narrow_bias=False)
+    layer |= _packing(s, x, ["int8"])
     return s.g.depthwise_conv2d(x, dilation=_dilation(s), multiplier=multiplier, **window, **layer)
 
 
@@ -41,7 +45,8 @@ def transposed(s: Scene, x: Tensor) -> Tensor:
         + (kernel if window["padding"] == "valid" else 1)
         for length, kernel, stride in sides
     )
-    return s.g.transpose_conv(x, filters, size=s.mostly(None, (rows, columns)), **window, **layer)
+    y = s.g.transpose_conv(x, filters, size=s.mostly(None, (rows, columns)), **window, **layer)
+    return s.g.shape_as_input(y) if s.g.random.chance(6) else y
 
 
 def dense(s: Scene, x: Tensor) -> Tensor:
@@ -51,7 +56,7 @@ def dense(s: Scene, x: Tensor) -> Tensor:
     depth = x.shape[-1] if keep_dims else s.mostly(x.shape[-1], math.prod(x.shape[1:] or x.shape))
     units = s.channels(x.size // depth)
     s.afford(units * max(x.size, 32 * depth))
-    layer = _layer(s, x, (units, depth), units)
+    layer = _layer(s, x, (units, depth), units) | _packing(s, x)
     return s.g.fully_connected(x, units, keep_dims, depth, activation=s.fused(), **layer)
 
 
@@ -69,6 +74,10 @@ def matmul(s: Scene, x: Tensor) -> Tensor:
 
 def _dilation(s: Scene) -> tuple[int, int]:
     return s.pair(1, s.mostly(1, 2, 3, 5))
+
+
+def _packing(s: Scene, x: Tensor, dtypes: Sequence[str] = SIGNED_TYPES) -> dict[str, Any]:
+    return {"weight_dtype": "int4"} if x.dtype in dtypes and s.g.random.chance(8) else {}
 
 
 def _layer(

@@ -28,6 +28,7 @@ from reference_compiler.tflite.validation import validate
 
 ROOT = Path(__file__).parents[2]
 DIGESTS = Path(__file__).with_name("digests.json")
+READ_BY_HAND = ("variable_is_", "variables_swap", "variable_feeds_back", "variable_counts")
 
 
 @dataclass
@@ -42,8 +43,7 @@ def estimate(graph, model, output):
     """Without the values beside the pole of LOG or RSQRT, where a table is rightly far from the function."""
     codes = np.ma.array(graph.codes(output), np.float32)
     for operator in model.operators:
-        source = operator.inputs[0]
-        if operator.name in ("LOG", "RSQRT") and source.shape == output.shape:
+        if operator.name in ("LOG", "RSQRT") and (source := operator.inputs[0]).shape == output.shape:
             first_segment = 128 if source.dtype == "int16" else 1
             codes[graph.codes(source) - source.zero_point < first_segment] = np.ma.masked
     assert codes.count() > codes.size / 3
@@ -76,7 +76,7 @@ def expected(suite):
 
 def test_suite_sizes():
     assert 5000 <= len(portable_specs()) < 15_000
-    assert len(builtin_specs("smoke")) <= 400
+    assert len(builtin_specs("smoke")) <= 440
 
 
 def test_ids_are_unique_and_safe_as_folder_names():
@@ -123,17 +123,42 @@ def test_the_oracle_never_overflows(suite, expected):
     """
     far = []
     for built in suite:
-        # This one is about a zero point that the kernel ignores.
-        if built.spec.id.startswith("signed_weight_zero_point[depthwise"):
+        # The first is about a zero point that the kernel ignores. The others read a variable by hand, where
+        # the builder cannot know what a later operator assigns.
+        if built.spec.id.startswith(("signed_weight_zero_point[depthwise", *READ_BY_HAND)):
             continue
+        # One step before a comparison can turn it, and with it what is selected.
+        share = 0.01 if any(operator.name == "SELECT_V2" for operator in built.model.operators) else 0
         for values, real in zip(expected[built.spec.id], built.estimates, strict=True):
             step = 1 if values.itemsize == 1 else 256
-            if values.shape != real.shape or np.abs(real - values).max() > 16 * step:
+            if values.shape != real.shape or np.mean(np.abs(real - values) > 16 * step) > share:
                 far.append(built.spec.id)
     assert far == []
 
 
+def test_a_sequence_shows_its_state_and_outlasts_it(suite, expected):
+    """Starting each run afresh changes an output, and so does the first run's input, in a later run."""
+    oracle, blind = load_oracle("litert"), []
+    for built in suite:
+        # With a memory of one run, SVDF keeps nothing.
+        if built.case.sequence and "-memory1-" not in built.spec.id:
+            model, runs = built.case.model, built.case.runs
+            for other in oracle.run(model, runs, afresh=True), oracle.run(model, (runs[1], *runs[1:])):
+                pairs = zip(zip(*other[1:], strict=True), expected[built.spec.id], strict=True)
+                if all(np.array_equal(found, wanted[1:]) for found, wanted in pairs):
+                    blind.append(built.spec.id)
+    assert blind == []
+
+
+def test_every_operator_has_cases_in_the_types_without_a_scale(suite):
+    wanted = {(name, dtype) for name, each in DESCRIPTIONS.items() for dtype in each.plain_types}
+    assert wanted - {use for built in suite for use in uses(built.model)} == set()
+
+
 def test_smoke_has_every_operator_in_every_type(suite):
+    assert {
+        name for built in suite if built.spec.smoke for name, _ in uses(built.model)
+    } == DESCRIPTIONS.keys()
     wanted = {(name, dtype) for name, description in DESCRIPTIONS.items() for dtype in description.dtypes}
     assert wanted - {use for built in suite if built.spec.smoke for use in uses(built.model)} == set()
 

@@ -120,13 +120,17 @@ class Activations(Draft):
         return self._append("DEQUANTIZE", [x], {}, [self._real(x)], "float32", None)[0]
 
     def neg(self, x: Tensor) -> Tensor:
-        """Adds a NEG, quantised like `x`. TFLite negates the codes, whatever the zero point.
+        """Adds a NEG, quantised like `x`.
 
-        In int8 and int16, the lowest code stays as it is.
+        TFLite negates the codes, so `x` must have the zero point 0, and never hold its type's lowest code,
+        which the stimulus "balanced" avoids.
         """
-        if x.dtype == "int32":
-            self._check_int32("NEG", -self.codes(x))
-        return self._moved("NEG", x, [], lambda v: wrapped(-v, x.dtype))
+        if x.dtype not in ("int8", "int16", "int32"):
+            raise ValueError(f"TFLite's NEG takes no {x.dtype}")
+        if x.zero_point:
+            raise Unfit("TFLite's NEG ignores the zero point: use zero_point=0")
+        self._check_fits("NEG", -self.codes(x), x.dtype)
+        return self._moved("NEG", x, [], np.negative)
 
     def cast(self, x: Tensor, dtype: str, **scaling: Unpack[Scaling]) -> Tensor:
         """Adds a CAST, which converts the codes of `x` as C does, and ignores the scales.

@@ -35,8 +35,8 @@ class Scaling(TypedDict, total=False):
     Attributes:
         scale: The real size of one step.
         zero_point: The code that stands for 0.
-        range: The real values `(low, high)` that the type's codes must span. An "integer" tensor is drawn from
-            them, by default from ±23,000.
+        range: The real values `(low, high)` that the type's codes must span. An "integer" tensor is drawn
+            from them, by default from ±23,000.
         like: A tensor whose scale and zero point to copy. `input`, `constant` and `quantize` copy its type
             too.
     """
@@ -236,7 +236,7 @@ class Draft:
         peak = float(np.abs(real).max())
         is_plain = dtype == inputs[0].dtype == "int32" and not inputs[0].quantization and name != "QUANTIZE"
         if is_plain:
-            self._check_int32(name, real)
+            self._check_fits(name, real, dtype)
         bounds = ACTIVATION_BOUNDS.get(options.get("fused_activation_function", name))
         if bounds:
             real = np.minimum(np.maximum(real, bounds[0]), bounds[1])
@@ -254,9 +254,9 @@ class Draft:
             name, inputs, options, [to_codes(real, quantization, dtype)], dtype, quantization
         )[0]
 
-    def _check_int32(self, name: str, results: Array) -> None:
-        if not LIMITS["int32"][0] <= results.min() <= results.max() <= LIMITS["int32"][1]:
-            raise Unfit(f"{name}: a result would overflow int32, which TFLite leaves undefined")
+    def _check_fits(self, name: str, results: Array, dtype: str) -> None:
+        if not LIMITS[dtype][0] <= results.min() <= results.max() <= LIMITS[dtype][1]:
+            raise Unfit(f"{name}: a result would overflow {dtype} in TFLite's kernel")
 
 
 def one_of(what: str, word: str, known: Collection[str]) -> str:

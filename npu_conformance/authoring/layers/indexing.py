@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +16,12 @@ from reference_compiler.tflite.model import Array, Shape, Tensor
 
 class Indexing(Draft):
     def indices(
-        self, shape: Shape, bound: int | Sequence[int], dtype: str = "int32", constant: bool = False
+        self,
+        shape: Shape,
+        bound: int | Sequence[int],
+        dtype: str = "int32",
+        constant: bool = False,
+        distinct: bool = False,
     ) -> Tensor:
         """Adds an input of random indices for `gather` or `scatter_nd`, and returns it.
 
@@ -23,11 +29,22 @@ class Indexing(Draft):
             bound: Every index is from 0 to below this. Several bounds run along the last axis.
             dtype: "int16", "int32" or "int64".
             constant: Make a constant instead of an input.
+            distinct: No position occurs twice in a run.
         """
         one_of("index type", dtype, ["int16", "int32", "int64"])
         if np.min(bound) < 1:
             raise ValueError(f"no index is from 0 to below {bound}")
-        codes = self.random.integers(0, 2**31, (self.runs, *checked_shape(shape))) % bound
+        size, room = math.prod(checked_shape(shape)), int(np.prod(bound))
+        count = size // np.size(bound)
+        if np.size(bound) > 1 and tuple(shape[-1:]) != np.shape(bound):
+            raise ValueError(f"indices of shape {shape} need one bound, or one for each along the last axis")
+        if distinct and count > room:
+            raise ValueError(f"there are not {count} distinct positions below {bound}")
+        flat = [
+            self.random.permutation(room)[:count] if distinct else self.random.integers(0, room - 1, count)
+            for _ in range(self.runs)
+        ]
+        codes = np.stack(np.unravel_index(flat, bound), axis=-1).reshape(self.runs, *shape)
         return self._indices(codes[0], dtype) if constant else self._input(codes, dtype, None)
 
     def gather(self, x: Tensor, indices: Tensor | ArrayLike, axis: int = 0, batch_dims: int = 0) -> Tensor:
@@ -54,9 +71,9 @@ class Indexing(Draft):
         return self._append("GATHER", [x, indices], options, [codes], x.dtype, x.quantization)[0]
 
     def scatter_nd(self, indices: Tensor | ArrayLike, updates: Tensor, shape: Shape) -> Tensor:
-        """Adds a SCATTER_ND, which adds `updates` into a tensor of this `shape` that starts as code 0.
+        """Adds a SCATTER_ND, which adds `updates` into a tensor of this `shape` that starts as zeros.
 
-        TFLite adds the codes, whatever the zero point, and their sum wraps in 8 bits.
+        TFLite adds the codes, so `updates` must have the zero point 0, and every sum must fit their type.
 
         Args:
             indices: As for `gather`. Its last axis holds a position along the leading axes of `shape`.
@@ -71,8 +88,10 @@ class Indexing(Draft):
         sums = np.zeros((self.runs, *shape))
         for run, at in enumerate(self._positions("SCATTER_ND", indices, shape[:depth])):
             np.add.at(sums[run], tuple(np.moveaxis(at, -1, 0)), self.codes(updates)[run])
-        if updates.dtype == "int32":
-            self._check_int32("SCATTER_ND", sums)
+        if updates.zero_point:
+            raise Unfit("TFLite's SCATTER_ND ignores the zero point: use zero_point=0")
+        if updates.dtype != "bool":
+            self._check_fits("SCATTER_ND", sums, updates.dtype)
         inputs, dtype = [indices, updates, self._indices(shape)], updates.dtype
         return self._append("SCATTER_ND", inputs, {}, [wrapped(sums, dtype)], dtype, updates.quantization)[0]
 

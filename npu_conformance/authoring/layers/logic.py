@@ -5,25 +5,30 @@ from __future__ import annotations
 import numpy as np
 
 from npu_conformance.authoring.discards import Unfit
-from npu_conformance.authoring.layers.draft import checked_bool, one_of
+from npu_conformance.authoring.layers.draft import checked_bool, checked_tensor, one_of
 from npu_conformance.authoring.layers.elementwise import Elementwise
 from npu_conformance.authoring.layers.movement import Movement
 from reference_compiler.tflite.model import Shape, Tensor
 
-RELATIONS = ("equal", "not_equal", "greater", "greater_equal", "less", "less_equal")
+ORDERINGS = ("GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
+RELATIONS = ("equal", "not_equal", *map(str.lower, ORDERINGS))
 
 
 class Logic(Elementwise, Movement):
     def compare(self, a: Tensor, relation: str, b: Tensor) -> Tensor:
         """Adds a comparison of two tensors of one type, with broadcasting, and returns a bool tensor.
 
-        TFLite rounds quantised values to multiples of 1/256 first, and needs their scales to be below 1.
+        TFLite rounds quantised values to multiples of 1/256 first, and needs their scales to be below 1. But
+        it orders int16 tensors by their codes, so there a `b` of another scale gets a QUANTIZE first.
 
         Args:
             relation: "equal", "not_equal", "greater", "greater_equal", "less" or "less_equal".
         """
         name = one_of("relation", relation.lower(), RELATIONS).upper()
-        x, y = self._aligned(name, a, b)
+        by_codes = checked_tensor(a).dtype == checked_tensor(b).dtype == "int16" and name in ORDERINGS
+        if by_codes:
+            a, b = self._matched([a, b], a)
+        x, y = self._aligned(name, a, b, raw=by_codes)
         if max(a.scale, b.scale) >= 1:
             raise Unfit(f"{name}: TFLite's kernel is undefined for a scale of 1 or more")
         if a.shape != b.shape and max(len(a.shape), len(b.shape)) > 4:

@@ -44,7 +44,7 @@ class Recurrent(Weighted):
             time_major: `x` and the output have time as their first axis, and the batch as their second.
             cell_clip: The largest size of a value in the cell, or 0 for no limit.
             cell_scale: The cell's scale: a power of two from 2⁻¹⁵ to 2⁻⁹.
-            gain: Multiplies the weights. Above about 3, the gates often saturate.
+            gain: Multiplies the input's weights. Above about 3, the gates often saturate.
         """
         _check_input(LSTM, x, rank=3)
         if cell_scale not in _CELL_SCALES or cell_clip < 0 or gain <= 0:
@@ -62,7 +62,7 @@ class Recurrent(Weighted):
             self._weights(x, (units, x.shape[2]), 0, {"per_channel": False, "range": (0, 6 * gain)})
             for _ in GATES
         ]
-        step = gain / (74 * _HIDDEN_DEVIATION * math.sqrt(units))
+        step = 1 / (74 * _HIDDEN_DEVIATION * math.sqrt(units))
         recurrent = [
             self._weights(x, (units, units), 0, {"weight_scale": on_grid(step * self.random.uniform(0.5, 1))})
             for _ in GATES

@@ -27,7 +27,7 @@ class Weighting(Scaling, total=False):
         weight_scale: One scale, or one for each output channel.
         weight_zero_point: By default 0, or near 128 for uint8.
         weight_dtype: "int4" packs two weights, from −8 to 7, into a byte. It is for `conv2d`,
-            `depthwise_conv2d` and `fully_connected` with a signed input.
+            `fully_connected` and, with an int8 input only, `depthwise_conv2d`.
         per_channel: Whether each output channel draws its own scale. By default it does in convolutions,
             and not in `fully_connected`. With uint8 it never does.
         bias: True to draw one (the default), False for none, an array of codes, or a tensor.
@@ -107,6 +107,8 @@ class Weighted(Draft):
         """
         window = WindowOptions.of(kernel, stride, padding, dilation)
         weights = self._weights(x, (1, *window.kernel, image_shape(x)[3] * multiplier), 3, layer)
+        if weights.packed and x.dtype == "int16":
+            raise Unfit("TFLite's DEPTHWISE_CONV_2D misreads int4 weights when its input is int16")
         patches = window.patches(np.repeat(self._centred(x), multiplier, axis=-1), 0.0)
         accumulators = np.einsum("rbyxhwc,rhwc->rbyxc", patches, self._centred(weights)[:, 0])
         options = {**_dilated(window), "depth_multiplier": multiplier}
@@ -143,6 +145,8 @@ class Weighted(Draft):
             raise Unfit(f"TRANSPOSE_CONV: no convolution takes {rows}×{columns} to {height}×{width}")
 
         weights = self._weights(x, (filters, kernel_h, kernel_w, channels), 0, layer)
+        if weights.packed:
+            raise Unfit("TFLite's TRANSPOSE_CONV takes no int4 weights")
         runs = zip(self._centred(x), self._centred(weights), strict=True)
         products = np.stack([np.tensordot(images, taps, axes=(3, 3)) for images, taps in runs])
         spread_h, spread_w = height * stride_h, width * stride_w

@@ -11,6 +11,7 @@ from npu_conformance.authoring.fuzz import MOST_OPERATORS, Reach, Style, fuzz_sp
 from npu_conformance.authoring.liveliness import dullness
 from npu_conformance.authoring.moves import MOVES
 from npu_conformance.authoring.networks import yolov4_tiny
+from npu_conformance.authoring.state_moves import VARIABLE_OPERATORS
 from npu_conformance.authoring.stream import Stream
 from npu_conformance.authoring.suite import builtin_specs
 from npu_conformance.features.conditions import Condition
@@ -37,7 +38,7 @@ def test_random_graphs_are_valid_and_varied(seed, count):
         dull += any(dullness(model, output, np.stack(values)) > 1 for output, values in outputs)
         names.update(operator.name for operator in model.operators)
         sizes.add(len(model.operators))
-    assert names == MOVES.keys() == DESCRIPTIONS.keys()
+    assert names == {*MOVES, *VARIABLE_OPERATORS} == DESCRIPTIONS.keys()
     assert max(sizes) == MOST_OPERATORS
     assert dull <= count / 50
 
@@ -46,16 +47,18 @@ def test_the_fuzzer_keeps_most_moves():
     every = [Discards() for _ in range(150)]
     for index, discards in enumerate(every):
         style = Style.drawn(Stream(index))
-        random_graph(Graph(index, style.dtype), style, discards=discards)
+        random_graph(Graph(index, style.graph_type, style.runs), style, discards=discards)
     assert sum(each.kept.total() for each in every) > 0.5 * sum(each.tried.total() for each in every)
 
 
 @pytest.mark.parametrize("name", MOVES)
 def test_the_fuzzer_keeps_a_fair_share_of_each_move(name):
-    discards, dtypes = Discards(), DESCRIPTIONS[name].dtypes
+    discards, dtypes = Discards(), DESCRIPTIONS[name].dtypes or DESCRIPTIONS[name].plain_types
     for index in range(25):
         dtype, these = dtypes[index % len(dtypes)], Discards()
-        random_graph(Graph(index, dtype), Style(dtype, 2048, 3, (name, "CONV_2D")), discards=these)
+        # A delay line alone is six operators.
+        style = Style(dtype, 2048, 8 if name in VARIABLE_OPERATORS else 3, (name, "CONV_2D"))
+        random_graph(Graph(index, dtype, style.runs), style, discards=these)
         discards.tried += these.tried
         discards.kept += these.kept
     assert discards.kept[name] > 0.05 * discards.tried[name]
