@@ -36,7 +36,7 @@ def product(operator: Operator, operands: Sequence[Array], rules: Rules) -> Arra
 
 
 def quotient(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:
-    parameters = div_parameters(operator)
+    parameters = div_parameters(operator, rules.dialect)
     low, high = rules.bounds((parameters.output.low, parameters.output.high), operator.output.dtype)
     return replace(parameters, output=replace(parameters.output, low=low, high=high)).apply(
         *map(integers, operands)

@@ -25,7 +25,10 @@ def page() -> Iterator[str]:
     yield "\n".join(f"- {rule.sentence}" for rule in FOR_EVERY_OPERATOR)
     for lowering in dict.fromkeys(LOWERINGS.values()):
         yield f"## {', '.join(lowering.operators)}"
-        yield "\n".join(f"- {rule.sentence}" for rule in (*lowering.constraints, *lowering.packing))
+        yield (
+            "\n".join(f"- {rule.sentence}" for rule in (*lowering.constraints, *lowering.packing))
+            or "- Nothing more."
+        )
 
 
 if __name__ == "__main__":

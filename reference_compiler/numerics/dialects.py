@@ -14,8 +14,8 @@ class Dialect:
     float_fully_connected: bool = True
     """FULLY_CONNECTED rescales int8 and int16 by a float64 product, not by a fixed-point multiplier."""
     float32_ratios: bool = False
-    """Scales are combined in float32, not float64, by MUL, PRELU, the RELUs, LEAKY_RELU, ABS, RSQRT, int16
-    SOFTMAX, the uint8 convolutions, and the matrix products that have one scale for all weights."""
+    """Scales are combined in float32, not float64, by MUL, DIV, PRELU, the RELUs, LEAKY_RELU, ABS, RSQRT,
+    int16 SOFTMAX, the uint8 convolutions, and the matrix products that have one scale for all weights."""
     signed_multiplier: bool = False
     """LEAKY_RELU puts the sign of a negative alpha in its multiplier, and does not negate the result."""
     relu6_rescales: bool = True

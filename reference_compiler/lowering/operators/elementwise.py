@@ -61,7 +61,7 @@ def _prelu(operator: Operator, dialect: Dialect) -> Codes:
 
 
 def _div(operator: Operator, dialect: Dialect) -> Codes:
-    parameters = div_parameters(operator)
+    parameters = div_parameters(operator, dialect)
     output, divisor = parameters.output, _SECOND - parameters.second_zero_point
     dividend, size = (_FIRST - parameters.first_zero_point) * sign(divisor), abs(divisor)
     headroom = 31 - dividend.at_least(-1 - dividend).bit_length()

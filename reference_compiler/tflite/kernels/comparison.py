@@ -10,7 +10,7 @@ import numpy as np
 from reference_compiler.numerics.fixed_point import Integers, Rescale
 from reference_compiler.tflite.kernels.binary import Addend
 from reference_compiler.tflite.model import Array, Operator
-from reference_compiler.tflite.operators.description import ALL_TYPES
+from reference_compiler.tflite.operators.description import BYTE_TYPES
 
 COMPARED_BITS = 8
 
@@ -29,7 +29,7 @@ HOLDS_WHEN: Mapping[str, tuple[bool, bool, bool]] = {
 class Comparison:
     name: str
     scalings: tuple[Addend, ...]
-    """One for each operand, or none for plain integers and booleans."""
+    """One for each operand, or none where codes are compared as they are."""
 
     def apply(self, first: Integers, second: Integers) -> Array:
         if self.scalings:
@@ -41,5 +41,9 @@ class Comparison:
 
 
 def comparison_parameters(operator: Operator) -> Comparison:
-    quantized = operator.inputs if operator.inputs[0].dtype in ALL_TYPES else ()
+    """In int16 only EQUAL and NOT_EQUAL look at the scales. The others compare codes."""
+    first = operator.inputs[0]
+    is_equality = operator.name in ("EQUAL", "NOT_EQUAL")
+    rescales = first.dtype in BYTE_TYPES or (first.dtype == "int16" and is_equality and first.quantization)
+    quantized = operator.inputs if rescales else ()
     return Comparison(operator.name, tuple(Addend(t.zero_point, Rescale.of(t.scale)) for t in quantized))

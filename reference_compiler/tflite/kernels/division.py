@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reference_compiler.numerics import gemmlowp
+from reference_compiler.numerics.dialects import Dialect
 from reference_compiler.numerics.fixed_point import (
     Integers,
     Rescale,
@@ -41,7 +42,8 @@ class Quotient:
         return clamp(steps + self.output.output_zero_point, self.output.low, self.output.high)
 
 
-def div_parameters(operator: Operator) -> Quotient:
+def div_parameters(operator: Operator, dialect: Dialect) -> Quotient:
     first, second = operator.inputs
-    ratio = float32(first.scale / float32(second.scale * operator.output.scale))
+    rounded = float32 if dialect.float32_ratios else float
+    ratio = rounded(first.scale / rounded(second.scale * operator.output.scale))
     return Quotient(first.zero_point, second.zero_point, output_stage(operator, Rescale.of(ratio)))

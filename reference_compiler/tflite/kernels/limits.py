@@ -188,7 +188,7 @@ def _is_int16(operator: Operator) -> bool:
 
 
 def _division_is_undefined(operator: Operator, operands: Sequence[Array]) -> Array:
-    _, shift = div_parameters(operator).before_shift(*map(integers, operands))
+    _, shift = div_parameters(operator, DIALECTS["litert"]).before_shift(*map(integers, operands))
     return np.asarray((shift < 0) | (shift > 31) | (operands[1] == operator.inputs[1].zero_point))
 
 

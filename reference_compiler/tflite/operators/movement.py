@@ -137,8 +137,8 @@ def _space_to_depth_shapes(operator: Operator) -> tuple[Shape]:
 
 
 def _batched_shapes(operator: Operator) -> tuple[Shape]:
-    batch, *plane, channels = operator.inputs[0].shape or (0, 0)
     blocks, edges = geometry.blocks(operator)
+    batch, *plane, channels = operator.inputs[0].shape
     count = math.prod(blocks)
     if operator.name == "SPACE_TO_BATCH_ND":
         padded = [size + sum(edge) for size, edge in zip(plane, edges, strict=True)]

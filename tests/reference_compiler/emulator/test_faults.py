@@ -5,7 +5,15 @@ import re
 import pytest
 
 from reference_compiler.emulator import MachineError, run_program
-from reference_compiler.machine.isa import Element, LookupMode, Opcode, RescaleMode, Simd
+from reference_compiler.machine.isa import (
+    INDICES_IN_SECOND_BANK,
+    SECOND_BANK,
+    Element,
+    LookupMode,
+    Opcode,
+    RescaleMode,
+    Simd,
+)
 from tests.reference_compiler.emulator.assembly import (
     assemble,
     configure,
@@ -65,7 +73,16 @@ RESCALING = [load_rescale(0), *configure(rescale=RescaleMode.DOUBLE)]
         ),
         ([*RESCALING, simd(Simd.LANE_MIN, 0, 0, 2, immediate=True), drain(0, 0)], "rescales acc[0]"),
         ([*RESCALING, simd(Simd.MIN, 0), simd(Simd.MOVE, 5), drain(0, 5)], "rescales acc[5]"),
-        ([instruction(6)], "an opcode that the machine does not have"),
+        ([instruction(Opcode.GATHER, b=1)], "an index that is negative, or not below `index_limit`"),
+        (
+            [
+                *configure(index_limit=1),
+                instruction(Opcode.GATHER, INDICES_IN_SECOND_BANK | SECOND_BANK, b=1),
+            ],
+            "an index that is negative, or not below `index_limit`",
+        ),
+        ([*configure(index_limit=1), instruction(Opcode.GATHER, SECOND_BANK, b=1)], "reads dram0[0]"),
+        ([*configure(index_limit=999, c_outer=9), instruction(Opcode.GATHER, b=1)], "addresses dram0[8982]"),
         ([instruction(Opcode.SIMD, flags=8)], "has a flag"),
         ([instruction(Opcode.DATA_MOVE, flags=7)], "has a flag"),
         ([instruction(Opcode.SIMD, mode=len(Simd))], "has a mode"),

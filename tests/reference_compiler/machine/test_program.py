@@ -62,7 +62,7 @@ def test_the_listing():
         (b"\x1c\0\0\0TFL3" + bytes(40), "a TFLite model"),
         (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
         (b"PK\3\4" + bytes(40), "not a program file"),
-        (FILE[:8] + b"\2" + FILE[9:], "has format 2, and this version reads format 1"),
+        (FILE[:8] + b"\3" + FILE[9:], "has format 3, and this version reads formats 1 to 2"),
         (FILE + b"\n", "corrupt"),
         (with_description(b"{}"), "lacks 'architecture'"),
         (with_description(b"[" * 5000), "corrupt"),

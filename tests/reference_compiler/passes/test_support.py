@@ -107,8 +107,6 @@ def test_a_model_of_empty_tensors_needs_no_instructions(threads):
     ("name", "cause"),
     [
         ("float32_kws", r"CONV_2D \(operator 0\).*int8, uint8 or int16.*reads float32"),
-        ("keras_lstm_mnist_ptq", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
-        ("mww_v2_okay_nabu", "CALL_ONCE.*VAR_HANDLE"),
         ("already_compiled_by_vela", "ethos-u"),
     ],
 )
@@ -170,7 +168,7 @@ def test_a_corrupt_model_compiles_or_is_refused(graphs):
 
 def test_an_input_that_is_a_constant_too_is_refused():
     (operator,) = convolution().operators
-    assert "must not be a constant too" in refusal(operator, operator.inputs[:2])
+    assert "must not be a constant or a variable too" in refusal(operator, operator.inputs[:2])
 
 
 def test_the_page_of_supported_operators_is_current():
@@ -178,7 +176,7 @@ def test_the_page_of_supported_operators_is_current():
 
 
 def test_an_operator_that_is_refused_for_its_type_says_so_even_behind_another():
-    a, b, c = (Tensor(name, (4,), "int32") for name in "abc")
+    a, b, c = (Tensor(name, (4,), "int64") for name in "abc")
     model = Model((Operator("ADD", (a, a), (b,)), Operator("MUL", (b, b), (c,))), (a,), (c,))
-    with pytest.raises(UnsupportedModel, match=r"It reads int32.* Also refused: MUL of int32\.$"):
+    with pytest.raises(UnsupportedModel, match=r"It reads int64.* Also refused: MUL of int64\.$"):
         compile_model(write_model(model), "ultra96v2")
