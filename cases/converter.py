@@ -80,3 +80,39 @@ def converted_views(c):
         return tf.concat([b * tf.sigmoid(b), a[:, ::-1]], axis=3)
 
     return model
+
+
+@case(dtype=SIGNED, converted=True)
+def converted_transformer(c):
+    """A transformer block: layer normalisation, two heads of attention, a GELU perceptron and residuals."""
+    tf, tokens, width, heads = c.tf, 6, 16, 2
+
+    def dense(inputs, outputs):
+        weights, bias = c.constant((inputs, outputs), (-0.4, 0.4)), c.constant((outputs,), (-0.2, 0.2))
+        return lambda x: tf.matmul(x, weights) + bias
+
+    def normalisation():
+        gain, offset = c.constant((width,), (0.7, 1.3)), c.constant((width,), (-0.2, 0.2))
+
+        def apply(x):
+            centred = x - tf.reduce_mean(x, -1, keepdims=True)
+            variance = tf.reduce_mean(centred * centred, -1, keepdims=True)
+            return centred * tf.math.rsqrt(variance + 0.05) * gain + offset
+
+        return apply
+
+    def by_head(x):
+        return tf.transpose(tf.reshape(x, (1, tokens, heads, -1)), (0, 2, 1, 3))
+
+    query, key, value, mix = (dense(width, width) for _ in range(4))
+    widen, narrow = dense(width, 2 * width), dense(2 * width, width)
+    first, second = normalisation(), normalisation()
+
+    @tf.function(input_signature=[c.input((1, tokens, width), (-2, 2))])
+    def model(x):
+        q, k, v = (by_head(layer(first(x))) for layer in (query, key, value))
+        scores = tf.nn.softmax(tf.matmul(q, k, transpose_b=True) * (width // heads) ** -0.5)
+        x += mix(tf.reshape(tf.transpose(tf.matmul(scores, v), (0, 2, 1, 3)), x.shape))
+        return x + narrow(tf.nn.gelu(widen(second(x))))
+
+    return model

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from npu_conformance.authoring.sequences import runs_needed
 from npu_conformance.authoring.stimuli import random_runs
 from npu_conformance.authoring.stream import Stream
 from npu_conformance.core.case import Case
@@ -62,7 +63,8 @@ def converted_case(case_id: str, draw: Callable[[Converter], Any], *, dtype: str
         raise ValueError(f"{case_id}: return a tf.function whose input_signature lists each input() in order")
     model = _convert(source, function, dtype)
     note = f"converted by TensorFlow {source.tf.__version__}"
-    return Case(case_id, model, random_runs(read_model(model), runs, case_id), notes=(note,))
+    read = read_model(model)
+    return Case(case_id, model, random_runs(read, max(runs, runs_needed(read)), case_id), notes=(note,))
 
 
 def _convert(source: Converter, function: Any, dtype: str) -> bytes:
