@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from npu_conformance.core.verdict import Layer, Outcome, Verdict
 from npu_conformance.diagnosis.cost import LARGE, Allowance, Progress
 from npu_conformance.diagnosis.shrink import crop_large
 from npu_conformance.diagnosis.specimen import Specimen, fewest
 from npu_conformance.diagnosis.spread import could_spread_to
-from npu_conformance.diagnosis.variables import units
+from npu_conformance.diagnosis.variables import only_unit, units
 from npu_conformance.findings.symptoms import backend_failed, symptom
 from npu_conformance.hosting.oracle_process import OracleFailure
 from npu_conformance.judging.compare_outputs import same_outputs
@@ -53,8 +54,7 @@ class Location:
     @property
     def unit(self) -> int | None:
         """The operator of `model` that stands for it, if it is one operator or one variable."""
-        first, *others = units(self.model) or (None,)
-        return None if others else first
+        return only_unit(self.model)
 
     @property
     def victim(self) -> int:
@@ -63,12 +63,16 @@ class Location:
             names = max(self.alone, key=lambda verdict: verdict.max_error or 0).operators
             return next(index for index in units(self.model) if self.model.operators[index].name in names)
         model, trial = self.model, self.trial
-        wrong = {
-            model.producers.get(tensor)
+        spoiled = [
+            {
+                model.producers.get(tensor)
+                for tensor, right, found in zip(model.outputs, expected, actual, strict=False)
+                if not same_outputs((right,), (found,))
+            }
             for expected, actual in zip(trial.expected or (), trial.actual or (), strict=False)
-            for tensor, right, found in zip(model.outputs, expected, actual, strict=False)
-            if not same_outputs((right,), (found,))
-        }
+        ]
+        # In a sequence, an error comes back through the state to operators that stand before it.
+        wrong = set().union(*islice(filter(None, spoiled), 1 if trial.case.sequence else None))
 
         def blame(index: int) -> tuple[int, ...]:
             op = model.operators[index]
@@ -116,8 +120,9 @@ def locate(runner: Runner, trial: Trial, progress: Progress) -> Location:
         return replace(everything, obstacle=obstacle)
     group = fewest(_found_by_cropping(parts, described) or described, parts.fail_together)
     for index in group:
-        # One that fails in another way, with an output of the wrong shape say, can bring down the next.
-        if backend_failed(alone[index].verdict) and alone[index].verdict.max_error is None:
+        # One that fails in another way, with a wrong shape or a wrong index say, can bring down the next.
+        verdict = alone[index].verdict
+        if backend_failed(verdict) and (verdict.max_error is None or not verdict.in_steps):
             return Location(alone[index], parts.units[index])
     return Location(
         parts.smallest, parts.places(group), tuple(alone[i].verdict for i in group), layers=parts.layers()

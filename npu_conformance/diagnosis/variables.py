@@ -42,6 +42,12 @@ def units(model: Model) -> dict[int, tuple[int, ...]]:
     return dict(sorted({**found, **by_variable}.items()))
 
 
+def only_unit(model: Model) -> int | None:
+    """None unless the model is one operator or one variable."""
+    found = list(units(model))
+    return found[0] if len(found) == 1 else None
+
+
 def part(model: Model, operators: Iterable[Operator]) -> Model:
     """As `cut`, but CALL_ONCE starts only the variables that are left, and something shows what they hold."""
     chosen = cut(model, operators)

@@ -103,7 +103,10 @@ class Device:
             elif kept or not all(np.array_equal(values[t], right[t]) for t in op.inputs if t in right):
                 values.update((tensor, state[homes[tensor]]) for tensor in kept)
                 held = tuple(holding(tensor, values[tensor]) for tensor in op.inputs)
-                results = _run_on_litert(replace(op, inputs=held))
+                try:
+                    results = _run_on_litert(replace(op, inputs=held))
+                except OracleRefusal as refusal:  # The fault has spoiled an index or a divisor.
+                    raise AssertionError(f"the device stops at {op.name}: {refusal}") from None
                 values.update(zip(op.outputs, results, strict=False))
                 state.update(zip(map(homes.__getitem__, kept), results[len(op.outputs) :], strict=True))
             if op in self._sites and DESCRIPTIONS[op.name].family != "variable":

@@ -73,7 +73,11 @@ def _crops(s: Site) -> list[int]:
     return [full - size for full, size in zip(_uncropped(s), s.y.shape[1:3], strict=True)]
 
 
-@fault("border", "TRANSPOSE_CONV", when=lambda s: min(_crops(s)) >= 0 and any(n % 2 for n in _crops(s)))
+def _crops_unevenly(s: Site) -> bool:
+    return s.op.inputs[0].data is not None and min(_crops(s)) >= 0 and any(n % 2 for n in _crops(s))
+
+
+@fault("border", "TRANSPOSE_CONV", when=_crops_unevenly)
 def transpose_conv_odd_padding(s: Step) -> Array:
     """TRANSPOSE_CONV takes the odd row and column of its padding from the start instead of the end."""
     shape = (s.y.shape[0], *_uncropped(s), s.y.shape[3])

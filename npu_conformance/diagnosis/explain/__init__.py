@@ -22,6 +22,7 @@ from npu_conformance.diagnosis.explain.pieces import Piece, piece_of
 from npu_conformance.diagnosis.explain.place_patterns import blank
 from npu_conformance.diagnosis.explain.state import state_causes
 from npu_conformance.diagnosis.explain.value_patterns import rearranged
+from npu_conformance.diagnosis.variables import only_unit
 from npu_conformance.evaluator import Evaluation, Rules, can_evaluate, operands_of
 from npu_conformance.findings.causes import NO_KNOWN_CAUSE
 from npu_conformance.oracles.defects import known_defect
@@ -51,7 +52,7 @@ def explain(
 
     `restarted` says that the runs are a sequence, and is what the oracle gives if each starts afresh.
     """
-    name = model.operators[0].name if len(model.operators) == 1 else None
+    name = None if (unit := only_unit(model)) is None else model.operators[unit].name
     untitled = f"{name or 'A group of operators'} is {NO_KNOWN_CAUSE}"
     if cause := wrong_form_cause(expected, actual):
         return Diagnosis(cause.kind, name, cause.text, finding=cause.finding)

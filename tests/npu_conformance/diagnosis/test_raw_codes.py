@@ -77,6 +77,14 @@ def test_the_cause_is_named_at_its_operator(faulty, name, effect, build, text):
     assert found.text.startswith(f"exact if {text}")
 
 
+def test_a_wrong_index_that_stops_the_next_operator_is_no_fusion_bug(faulty):
+    def build(g):
+        return g.gather(g.input((8, 4)), g.arg_max(g.input((6, 8)), axis=1), axis=0)
+
+    found = diagnosed(faulty, "ARG_MAX", lambda s: s.right + 100, build)[1]
+    assert (found.kind, found.operator) == ("unknown", "ARG_MAX")
+
+
 def shrunk(faulty, name, build):
     diagnostician, found, location = diagnosed(faulty, name, lambda s: s.right ^ 64, build)
     return diagnostician.reproduce(found, location.trial, 30)
