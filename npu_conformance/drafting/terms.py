@@ -211,8 +211,8 @@ def _known_failures(finding: Finding, passing: Sequence[Verdict]) -> Iterator[Kn
 def _narrowed(finding: Finding, cases: Sequence[Verdict]) -> KnownFailure:
     """To the outcome, the words and the largest error of these cases."""
     outcomes, errors = {each.outcome for each in cases}, [each.max_error for each in cases]
-    # What was never written differs from one run to the next.
-    is_bounded = None not in errors and finding.kind not in ("nondeterministic", "unwritten")
+    # What was never written differs from one run to the next, and an error in state grows along a sequence.
+    is_bounded = None not in errors and finding.kind not in ("nondeterministic", "unwritten", "state")
     known = KnownFailure(
         finding.title,
         outcome=cases[0].outcome if len(outcomes) == 1 and cases[0].outcome.failed else None,

@@ -247,22 +247,33 @@ DEFECTS = {
         "gives wrong values for more than one axis",
         witnesses.several_axes,
     ),
-    "int4 beside int16": Defect(
-        ("litert", "tensorflow"),
+    "int4 convolution": Defect(
+        ("tflite-runtime",),
+        ("CONV_2D",),
+        _packed_beside_int16,
+        "gives wrong values for int4 weights with an int16 input",
+        witnesses.packed_weights,
+    ),
+    "int4 depthwise": Defect(
+        _INTERPRETERS,
         ("DEPTHWISE_CONV_2D",),
         _packed_beside_int16,
         "gives wrong values for int4 weights with an int16 input",
         witnesses.packed_weights,
     ),
     "raw order": Defect(
-        ("litert", "tensorflow"),
+        _INTERPRETERS,
         ("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
         _int16_on_two_grids,
         "compares the codes of int16 operands whose scales differ",
         witnesses.raw_order,
     ),
     "negated codes": Defect(
-        ("litert",), ("NEG",), _offset_codes, "ignores a zero point other than 0", witnesses.negated_codes
+        ("litert", "tensorflow"),
+        ("NEG",),
+        _offset_codes,
+        "ignores a zero point other than 0",
+        witnesses.negated_codes,
     ),
     "scattered codes": Defect(
         _INTERPRETERS,

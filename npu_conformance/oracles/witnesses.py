@@ -147,12 +147,13 @@ def several_axes(name: str, dtype: str) -> Witness:
 
 
 def packed_weights(name: str, dtype: str) -> Witness:
-    steps, weights = _STEPS.reshape(1, 1, 1, 4), np.array([[[[1, -2, 3, 7]]]])
+    steps, factors = _STEPS.reshape(1, 1, 1, 4), np.array([1, -2, 3, 7])
+    weights, options = np.diag(factors).reshape(4, 1, 1, 4), dict[str, Any](stride_h=1, stride_w=1)
+    if name == "DEPTHWISE_CONV_2D":
+        weights, options["depth_multiplier"] = factors.reshape(steps.shape), 1
     packed = replace(_constant(weights, "int8", _UNIT), packed=True)
     bias = _constant([0] * 4, "int64" if dtype == "int16" else "int32", _UNIT)
-    return _witness(
-        name, dtype, steps, steps * weights, packed, bias, stride_h=1, stride_w=1, depth_multiplier=1
-    )
+    return _witness(name, dtype, steps, steps * factors, packed, bias, **options)
 
 
 def raw_order(name: str, dtype: str) -> Witness:

@@ -360,7 +360,7 @@ def scatter(s):
 
 
 def learned(s, shape, dtype, scale):
-    codes = s.codes(shape, dtype).clip(-127 if dtype == "int8" else None, 2**15)
+    codes = s.codes(shape, dtype).clip(-127 if dtype == "int8" else -32767)
     return Tensor("weights", shape, dtype, Quantization.per_tensor(scale, 0), codes)
 
 

@@ -66,3 +66,11 @@ def test_a_budget_takes_what_adds_most_and_then_begins_again():
         "no": [add, mul, "TANH"],
     }
     assert list(most_covering(lines, [], lambda case_id: case_id != "no")) == ["both", "wide", "twin", "add"]
+
+
+def test_a_budget_takes_another_type_before_another_pair_of_known_classes():
+    words = {"first": "batch=2 width=1", "plain": "", "pair": "batch=2", "type": "dtype=int16"}
+    chosen = most_covering(
+        {name: [f"ADD {each}".strip()] for name, each in words.items()}, [], lambda _: True
+    )
+    assert list(chosen) == ["first", "type", "plain", "pair"]
