@@ -15,21 +15,19 @@ def test_an_operator_needs_no_lowering():
     subprocess.run([sys.executable, __file__], check=True)
 
 
-def add_neg():
+def add_sqrt():
     """The three lines that its author would add: a description, the builder's arithmetic, and a move."""
-    from reference_compiler.tflite.operators import DESCRIPTIONS, ScaleRule
+    from reference_compiler.tflite.operators import DESCRIPTIONS
 
-    DESCRIPTIONS["NEG"] = replace(
-        DESCRIPTIONS["ABS"], name="NEG", options_type=42, dtypes=("int16",), scale=ScaleRule.SAME
-    )
+    DESCRIPTIONS["SQRT"] = replace(DESCRIPTIONS["RSQRT"], name="SQRT")
     from npu_conformance.authoring.layers import activations
     from npu_conformance.authoring.moves import MOVES
 
-    activations._FUNCTIONS["neg"] = np.negative
-    MOVES["NEG"] = lambda s, x: s.g.activation(x, "neg", like=x)
+    activations._FUNCTIONS["sqrt"] = np.sqrt
+    MOVES["SQRT"] = lambda s, x: s.g.activation(s.g.activation(x, "relu"), "sqrt")
 
 
-def check_neg():
+def check_sqrt():
     import reference_compiler
     from npu_conformance import Graph
     from npu_conformance.authoring.fuzz import fuzz_spec
@@ -42,18 +40,18 @@ def check_neg():
             importlib.import_module(module.name)
 
     g = Graph(dtype="int16")
-    x = g.conv2d(g.input((1, 4, 4, 2)), 3, 3)
-    case = g.case(x, g.activation(x, "neg", like=x))
-    source, negated = load_oracle("litert").run(case.model, case.runs)[0]
-    np.testing.assert_array_equal(negated, -source)
-    with pytest.raises(reference_compiler.UnsupportedModel, match=r"NEG \(operator 1\): .* does not have"):
+    x = g.conv2d(g.input((1, 4, 4, 2)), 3, 3, activation="relu")
+    case = g.case(x, y := g.activation(x, "sqrt", range=(0, 4)))
+    source, roots = load_oracle("litert").run(case.model, case.runs)[0]
+    np.testing.assert_allclose(roots * y.scale, np.sqrt(source * x.scale), atol=y.scale)
+    with pytest.raises(reference_compiler.UnsupportedModel, match=r"SQRT \(operator 1\): .* does not have"):
         reference_compiler.compile_model(case.model)
-    assert "cases for NEG, which the compiler refuses" in "".join(page())
+    assert "cases for SQRT, which the compiler refuses" in "".join(page())
 
     models = (read_model(fuzz_spec(0, index).build().model) for index in range(300))
-    assert any(operator.name == "NEG" for model in models for operator in model.operators)
+    assert any(operator.name == "SQRT" for model in models for operator in model.operators)
 
 
 if __name__ == "__main__":
-    add_neg()
-    check_neg()
+    add_sqrt()
+    check_sqrt()

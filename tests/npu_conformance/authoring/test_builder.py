@@ -5,9 +5,11 @@ import pytest
 
 from npu_conformance import Graph
 from npu_conformance.authoring import portable
+from npu_conformance.authoring.attempts import lively_case
 from npu_conformance.authoring.liveliness import dullness
 from npu_conformance.authoring.stimuli import STIMULI, random_runs
 from npu_conformance.authoring.stream import Stream
+from npu_conformance.oracles import load_oracle
 
 IMAGE = (1, 6, 5, 4)
 
@@ -53,6 +55,46 @@ def test_inputs_for_a_float_edge_span_its_quantisation():
     assert values.dtype == np.float32
     assert -50 <= values.min() < -49
     assert 76 < values.max() <= 77.5
+
+
+def test_inputs_for_a_model_hold_its_shapes_valid_indices_and_divisors():
+    g = Graph()
+    rows = g.gather(g.input((7, 40)), g.indices((30,), 7))
+    y = g.shape_as_input(g.reshape(g.div(rows, g.input((40,), "large", zero_point=-3)), (4, -1)))
+    for _, indices, divisors, shape in random_runs(g.model(y), 8, seed=0):
+        assert 0 <= indices.min() < 3 < indices.max() < 7
+        assert not np.isin(divisors, [0, -3]).any()
+        assert shape.tolist() == [4, 300]
+
+
+def test_a_variable_keeps_what_is_assigned_after_the_output_is_made():
+    g = Graph(dtype="integer", runs=5)
+    total, step = g.variable((), 100), g.variable((), 1)
+    y = g.read(total)
+    g.assign(total, g.add(y, g.read(step)))
+    g.assign(step, g.input((), [20, 300, 4000, 0]))
+    g.previous(g.input((3,)))
+    case = g.case(y)
+    runs = load_oracle("litert").run(case.model, case.runs)
+    assert [int(total) for (total,) in runs] == [100, 101, 121, 421, 4421]
+    assert len(case.runs[0]) == 1
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g: g.strided_slice(g.delay_line(g.previous(g.input((1, 2, 4))), 7), np.s_[:, :2]),
+        lambda g: g.svdf(g.input((1, 4)), 8, memory=9),
+    ],
+    ids=["delay line", "SVDF"],
+)
+def test_a_sequence_goes_on_after_its_first_input_has_been_forgotten(build):
+    case = lively_case("sequence", build, dtype="int8", runs=2)
+    first, second = (
+        load_oracle("litert").run(case.model, (start, *case.runs[1:])) for start in case.runs[:2]
+    )
+    differs = [not np.array_equal(a, b) for a, b in zip(first, second, strict=True)]
+    assert differs[-3:] == [True, False, False]
 
 
 def test_calibration_keeps_a_fused_clamp_inside_the_type():
@@ -158,6 +200,30 @@ REFUSALS = {
     "only from int8 to int16": lambda g, x: g.softmax(x, dtype="uint8"),
     "one list": lambda g, x: g.concatenation(x, x),
     "no operator of this graph makes": lambda g, x: g.operands(x),
+    r"too few for this graph's state: use Graph\(runs=6\)": lambda g, x: g.case(g.delay_line(x, 13)),
+    "cannot hold int8": lambda g, x: g.assign(g.variable((3,)), x),
+    "expected a variable": lambda g, x: g.read(x),
+    "int8 input of rank 3": lambda g, x: g.lstm(x, 4),
+    "power of two": lambda g, x: g.lstm(g.input((1, 2, 3)), 4, cell_scale=0.001),
+    "memory and rank of 1 or more": lambda g, x: g.svdf(g.input((1, 3)), 4, memory=0),
+    "DIV by code 0": lambda g, x: g.div(x, g.input(IMAGE, "small")),
+    "shifts by 32": lambda g, x: g.div(x, g.input(IMAGE, "large"), scale=50.0),
+    "NEG ignores the zero point": lambda g, x: g.neg(g.input(IMAGE, zero_point=3)),
+    "NEG: a result would overflow int8": lambda g, x: g.neg(g.input(IMAGE, "ends", zero_point=0)),
+    "MUL: a result would overflow int32": lambda g, x: g.mul(*[g.input((), 2**16, "integer")] * 2),
+    "has no scale": lambda g, x: g.input((2,), dtype="integer", scale=0.5),
+    "scale of 1 or more": lambda g, x: g.compare(x, "less", g.input((), scale=1.0)),
+    "needs a bool tensor": lambda g, x: g.select(x, x, x),
+    "takes no bool": lambda g, x: g.sum(g.cast(x, "bool"), 1),
+    "cannot choose between": lambda g, x: g.select(g.input((4,), dtype="bool"), x, x),
+    "from 0 to below 6": lambda g, x: g.gather(x, [0, 6], axis=1),
+    "not 5 distinct": lambda g, x: g.indices((5,), 4, distinct=True),
+    "SCATTER_ND: a result": lambda g, x: g.scatter_nd([[1], [1]], g.input((2,), 100, zero_point=0), (3,)),
+    "does not divide into blocks": lambda g, x: g.space_to_batch_nd(x, (2, 2)),
+    "does not fill blocks": lambda g, x: g.batch_to_space_nd(x, (2, 2)),
+    "needs a scalar": lambda g, x: g.fill((2, 2), x),
+    "do not fit int4": lambda g, x: g.conv2d(x, 1, weights=8, weight_dtype="int4"),
+    "no constant operand gives": lambda g, x: g.shape_as_input(g.add(x, x)),
 }
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from npu_conformance import case
 from npu_conformance.authoring.converter import has_tensorflow
-from npu_conformance.authoring.covering import covering_array
+from npu_conformance.authoring.covering import covering_array, thinned
 from npu_conformance.authoring.grid import specs_of
 from npu_conformance.authoring.labels import label
 from npu_conformance.authoring.stream import Stream
@@ -26,7 +26,7 @@ def test_the_examples_of_the_manual_build():
     module = ModuleType("my_cases")
     exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), vars(module))
     cases = [spec.build() for spec in specs_of(module)]
-    assert len(cases) == 8 + 2 * has_tensorflow()
+    assert len(cases) == 10 + 2 * has_tensorflow()
     assert f"`{cases[0].id}`" in manual
 
 
@@ -161,3 +161,12 @@ def test_a_covering_array_has_every_allowed_combination(sizes, strength, forbidd
 
 def test_a_covering_array_is_near_its_smallest_size():
     assert len(covering_array([6, 5, 4, 3, 2], 2, lambda _: True, Stream(0))) <= 36
+
+
+def test_thinning_drops_the_points_that_add_least():
+    needed = [(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)]
+    assert thinned([*needed[:2], (0, 0, 1), *needed[2:]], 2, 1) == needed
+    grid = case(a=range(4), b=range(4), c=range(4), cover=2)(lambda g, a, b, c: None)
+    assert set(ids(grid.thinned(0.25))) < set(ids(grid))
+    with pytest.raises(ValueError, match="only a grid with `cover`"):
+        case(a=range(4))(lambda g, a: None).thinned(0.25)
