@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -150,7 +149,8 @@ def _random_input(model: Model, tensor: Tensor, stream: Stream, run: int) -> Arr
         if any(given is tensor and operand.role is Role.INDICES for operand, given in operands(reader))
     ]
     if bounds:
-        values = stream.integers(0, 2**31, tensor.shape) % np.maximum(reduce(np.minimum, bounds), 1).squeeze()
+        least = np.min(np.broadcast_arrays(*bounds), axis=0).squeeze()
+        values = stream.integers(0, 2**31, tensor.shape) % np.maximum(least, 1)
     elif tensor.dtype in LIMITS and any(
         reader.name == "DIV" and reader.inputs[1] is tensor for reader in model.consumers[tensor]
     ):

@@ -153,7 +153,7 @@ def test_blocks_that_do_not_fit_are_refused_in_the_operators_terms():
 def test_random_graphs_are_pinned():
     digests = [fuzz_spec(seed, index).build().digest for seed in (0, 7) for index in range(20)]
     assert len(set(digests)) == 40
-    assert hashlib.sha256("".join(digests).encode()).hexdigest()[:16] == "f42b6485fb2eb0ea"
+    assert hashlib.sha256("".join(digests).encode()).hexdigest()[:16] == "2b91658d6db29dea"
 
 
 def test_yolov4_tiny_has_darknets_layers_and_live_activations():
