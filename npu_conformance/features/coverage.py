@@ -17,13 +17,14 @@ from reference_compiler.tflite.operators import DESCRIPTIONS
 
 _SLIDING = ("CONV_2D", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D")
 _WITH_AXES = tuple(name for name in DESCRIPTIONS if name != "PACK")
-_ARITHMETIC = ("convolution", "matmul", "pooling", "binary", "activation", "softmax", "resize", "recurrent")
-_COMPUTING = (*_ARITHMETIC, "reduction")
+_QUANTISED = ("convolution", "matmul", "pooling", "softmax", "resize", "recurrent")
+_ARITHMETIC = (*_QUANTISED, "binary", "activation")
 _WITH_INT32 = tuple(name for name, each in DESCRIPTIONS.items() if "int32" in each.plain_types)
 _GIVING_BOOLEANS = tuple(name for name, each in DESCRIPTIONS.items() if each.family == "comparison")
 IMPOSSIBLE = (
     Condition.of(operator="CONV_2D", bias_origin="none"),
-    Condition.of(operator=("ARG_MAX", "DEQUANTIZE"), before=_COMPUTING),
+    Condition.of(operator="DEQUANTIZE", before=(*_ARITHMETIC, "reduction")),
+    Condition.of(operator="ARG_MAX", before=_QUANTISED),
     Condition.of(dtype="uint8", per_channel=True),
     Condition.of(dtype="uint8", weight_bits=4),
     Condition.of(weight_bits=4, weights_origin=("input", "computed", "view")),
