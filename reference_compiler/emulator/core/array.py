@@ -1,5 +1,7 @@
 """The systolic array, and the path to the accumulators that bypasses it."""
 
+import numpy as np
+
 from reference_compiler.emulator.core.decoder import (
     INPUT_ZERO_POINT,
     INT16,
@@ -13,7 +15,7 @@ from reference_compiler.emulator.core.decoder import (
 from reference_compiler.emulator.core.faults import ACCUMULATORS, LOCAL, WEIGHTS, unwritten
 from reference_compiler.emulator.core.jit import compiled
 from reference_compiler.emulator.core.local import check_written, unpack
-from reference_compiler.emulator.core.vector_product import VECTOR_SIZES, vector_product
+from reference_compiler.emulator.core.vector_product import MAX_ROW, VECTOR_SIZES, vector_products
 from reference_compiler.emulator.state import NARROW, UNWRITTEN, WRITTEN, Integers, Machine
 from reference_compiler.machine.isa import ACCUMULATE
 
@@ -91,19 +93,27 @@ def _multiply_narrow(instruction: Instruction, registers: Integers, machine: Mac
     """Nearly all of a network's time is spent here."""
     a, _, c = operands(instruction, registers)
     size, element, zero_point = machine.array_size, instruction.mode, registers[INPUT_ZERO_POINT]
-    local, pairs, accumulators = machine.local, machine.weight_pairs, machine.accumulators
-    adds = instruction.flags & ACCUMULATE != 0
+    local_state, accumulator_state = machine.local_state, machine.accumulator_state
+    adds, last = instruction.flags & ACCUMULATE != 0, element_bytes(element) - 1
     for outer in range(instruction.outer):
         for inner in range(instruction.inner):
+            # Unsigned, so that numba leaves out its test for an index from the end.
             source, target = address(a, outer, inner), address(c, outer, inner)
-            if machine.local_state[source] == UNWRITTEN:
+            if local_state[np.uint64(source)] == UNWRITTEN:
                 return unwritten(LOCAL, source)
-            if element == INT16 and machine.local_state[source + 1] == UNWRITTEN:
-                return unwritten(LOCAL, source + 1)
-            if adds and machine.accumulator_state[target] == UNWRITTEN:
+            if last and local_state[np.uint64(source + last)] == UNWRITTEN:
+                return unwritten(LOCAL, source + last)
+            if adds and accumulator_state[np.uint64(target)] == UNWRITTEN:
                 return unwritten(ACCUMULATORS, target)
-            machine.accumulator_state[target] = WRITTEN
-            vector_product(size, local, source, element, zero_point, pairs, accumulators, target, adds)
+            accumulator_state[np.uint64(target)] = WRITTEN
+        for inner in range(0, instruction.inner, MAX_ROW):
+            vector_products(
+                size,
+                min(MAX_ROW, instruction.inner - inner),
+                (machine.local, address(a, outer, inner), a.inner_stride, element, zero_point),
+                machine.weight_pairs,
+                (machine.accumulators, address(c, outer, inner), c.inner_stride, adds),
+            )
     return 0
 
 

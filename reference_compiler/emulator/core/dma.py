@@ -17,6 +17,7 @@ from reference_compiler.emulator.core.faults import (
 )
 from reference_compiler.emulator.core.jit import compiled
 from reference_compiler.emulator.core.local import check_written
+from reference_compiler.emulator.core.spans import copy, fill, find
 from reference_compiler.emulator.state import CONSTANT, UNWRITTEN, WRITTEN, FaultCode, Integers, Machine
 from reference_compiler.machine.isa import INDEX_BYTES, INDICES_IN_SECOND_BANK, SECOND_BANK
 
@@ -37,13 +38,11 @@ def load(instruction: Instruction, registers: Integers, machine: Machine) -> int
                 return fault
         for inner in range(instruction.inner):
             vector, first = address(a, outer, inner), address(c, row, inner)
-            source, state, target = dram[first:], dram_state[first:], machine.local[vector * size :]
-            for byte in range(length):
-                if state[byte] == UNWRITTEN:
-                    return unwritten(bank, first + byte)
-                target[byte] = source[byte]
-            for byte in range(length, size * width):
-                target[byte] = 0
+            missing = find(dram_state, first, length, UNWRITTEN)
+            if missing >= 0:
+                return unwritten(bank, missing)
+            copy(machine.local, vector * size, dram, first, length)
+            fill(machine.local, vector * size + length, size * width - length, 0)
             for part in range(width):
                 machine.local_state[vector + part] = WRITTEN
     return 0
@@ -67,15 +66,16 @@ def store(instruction: Instruction, registers: Integers, machine: Machine) -> in
     size, width = machine.array_size, element_bytes(instruction.mode)
     bank = 1 if instruction.flags & SECOND_BANK else 0
     dram, dram_state = machine.dram[bank], machine.dram_state[bank]
+    length = instruction.b * width
     for outer in range(instruction.outer):
         for inner in range(instruction.inner):
             vector, first = address(a, outer, inner), address(c, outer, inner)
             fault = check_written(machine.local_state, vector, width)
             if fault:
                 return fault
-            source, target, state = machine.local[vector * size :], dram[first:], dram_state[first:]
-            for byte in range(instruction.b * width):
-                if state[byte] == CONSTANT:
-                    return fault_at(FaultCode.READ_ONLY.value, bank, first + byte)
-                target[byte], state[byte] = source[byte], WRITTEN
+            constant = find(dram_state, first, length, CONSTANT)
+            if constant >= 0:
+                return fault_at(FaultCode.READ_ONLY.value, bank, constant)
+            copy(dram, first, machine.local, vector * size, length)
+            fill(dram_state, first, length, WRITTEN)
     return 0

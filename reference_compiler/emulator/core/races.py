@@ -52,8 +52,12 @@ def _visit(access: Access, theirs: Stamps, known: int, ours: Stamps, number: int
     for outer in range(access.outer):
         for inner in range(access.inner):
             first = access.base + outer * access.outer_stride + inner * access.inner_stride
-            for address in range(first, first + access.length):
-                if theirs[address] > known:
-                    return address
-                ours[address] = number
+            run, stamps, latest = theirs[first:], ours[first:], 0
+            # Without an exit, this loop is vectorised.
+            for offset in range(access.length):
+                latest, stamps[offset] = max(latest, run[offset]), number
+            if latest > known:
+                for offset in range(access.length):
+                    if run[offset] > known:
+                        return first + offset
     return -1

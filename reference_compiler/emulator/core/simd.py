@@ -46,6 +46,9 @@ def operate(instruction: Instruction, registers: Integers, machine: Machine) -> 
                     total = _lane(operation, total, left[lane])
                 for lane in range(machine.array_size):
                     result[lane] = total
+            elif moves:
+                for lane in range(machine.array_size):
+                    result[lane] = right[lane]
             else:
                 for lane in range(machine.array_size):
                     result[lane] = _lane(operation, left[lane], right[lane])
@@ -55,8 +58,6 @@ def operate(instruction: Instruction, registers: Integers, machine: Machine) -> 
 @compiled
 def _lane(operation: int, x: int, y: int) -> int:
     """LLVM turns this chain into a jump table."""
-    if operation == Simd.MOVE.value:
-        return y
     if operation == Simd.ADD.value or operation == Simd.LANE_SUM.value:
         return x + y
     if operation == Simd.SUBTRACT.value:
