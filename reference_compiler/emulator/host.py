@@ -40,8 +40,8 @@ def load(machine: Machine, program: Program, inputs: list[NDArray[Any]], state: 
     for port in program.inputs:
         values = inputs[port.index] if port.scale is None else _quantise(inputs[port.index], port)
         stored = np.ascontiguousarray(values, _little_endian(port)).reshape(-1)
-        machine.dram[port.bank][port.span] = stored.view(np.uint8)
-        machine.dram_state[port.bank][port.span] = INPUT
+        span = port.span
+        machine.dram[port.bank][span], machine.dram_state[port.bank][span] = stored.view(np.uint8), INPUT
 
 
 def checked_state(program: Program, state: bytes | None) -> bytes:
@@ -60,13 +60,14 @@ def read_outputs(machine: Machine, program: Program) -> list[NDArray[Any]]:
 
 
 def _read_output(machine: Machine, port: Port) -> NDArray[Any]:
-    missing = machine.dram_state[port.bank][port.span] != WRITTEN
-    if missing.any():
+    span = port.span
+    missing = machine.dram_state[port.bank][span] != WRITTEN
+    if np.count_nonzero(missing):
         raise MachineError(
             f"no instruction wrote {missing.sum():,} of the {port.size:,} bytes of output {port.index}, "
             f"the first of them at {place(port.bank, port.address + int(missing.argmax()))}"
         )
-    values = machine.dram[port.bank][port.span].view(_little_endian(port))
+    values = machine.dram[port.bank][span].view(_little_endian(port))
     if port.scale is not None:
         with np.errstate(over="ignore"):
             real = (values.astype(np.float64) - port.zero_point) * port.scale

@@ -89,15 +89,15 @@ def run_program(
 
     timeline = blank_timeline(count)
     cycles = stages.sequence(words, thread_mask, size, architecture.thread_queue_depth, latency, timeline)
-    order = timeline.order[: timeline.completed.sum()]
+    order = timeline.order[: sum(timeline.completed.tolist())]
     # A missing Wait can cause both a race and a deadlock, and the race says more.
-    if check_races:
+    if check_races and thread_mask:
         _check_races(program, words, order, survey)
     if len(order) < count:
         raise errors.deadlock_error(program, timeline)
 
-    local_depth, accumulator_depth = survey.extents[Memory.LOCAL], survey.extents[Memory.ACCUMULATORS]
-    machine = power_on(size, program.dram_used, local_depth, accumulator_depth)
+    extents = survey.extents.tolist()
+    machine = power_on(size, program.dram_used, extents[Memory.LOCAL], extents[Memory.ACCUMULATORS])
     host.load(machine, program, arrays, state)
     for first in range(0, count, _SLICE):
         index, fault = stages.execute(words, thread_mask, order[first : first + _SLICE], machine)
@@ -113,7 +113,7 @@ def _check_races(program: Program, words: Integers, order: Integers, survey: Sur
     from reference_compiler.emulator.core import stages
 
     watched = survey.extents * (survey.uses == USE_SHARED)
-    total = watched.sum()
+    total = sum(watched.tolist())
     if total > MAX_SHARED_ADDRESSES:
         raise errors.MachineError(
             f"the threads share {total:,} addresses, and the race check's limit is {MAX_SHARED_ADDRESSES:,}"

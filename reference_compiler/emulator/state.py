@@ -1,5 +1,6 @@
 """What the host and the core share: the machine's memories, and the faults that stop it."""
 
+import ctypes
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -101,12 +102,13 @@ class Timeline(NamedTuple):
     completed: Integers
 
 
+_THREADS_AT_START = np.array([[value] * THREADS for value in (IDLE, IDLE, 0, 0)], np.int64)
+
+
 def blank_timeline(instructions: int) -> Timeline:
     start, end, order = (np.empty(instructions, np.int64) for _ in range(3))
-    current, latest, queued, completed = (
-        np.array([value] * THREADS, np.int64) for value in (IDLE, IDLE, 0, 0)
-    )
-    return Timeline(start, end, order, current, latest, queued, completed)
+    threads = _THREADS_AT_START.copy()
+    return Timeline(start, end, order, threads[0], threads[1], threads[2], threads[3])
 
 
 class History(NamedTuple):
@@ -156,6 +158,7 @@ def power_on(
     array_size: int, dram_bytes: tuple[int, int], local_depth: int, accumulator_depth: int
 ) -> Machine:
     """A machine in which nothing is written. Only the states are cleared."""
+    accumulators, weight_pairs = _operands_of_the_array(array_size, accumulator_depth)
     return Machine(
         array_size=array_size,
         registers=_registers(),
@@ -163,10 +166,10 @@ def power_on(
         dram_state=(np.zeros(dram_bytes[0], np.uint8), np.zeros(dram_bytes[1], np.uint8)),
         local=np.empty(local_depth * array_size, np.uint8),
         local_state=np.zeros(local_depth, np.uint8),
-        accumulators=_aligned(accumulator_depth * array_size * 8).view(np.int64).reshape(-1, array_size),
+        accumulators=accumulators,
         accumulator_state=np.zeros(accumulator_depth, np.uint8),
         weights=np.empty(array_size * array_size, np.int64),
-        weight_pairs=_aligned(array_size * (array_size + 1) * 2).view(np.int16),
+        weight_pairs=weight_pairs,
         weight_state=np.zeros(1, np.uint8),
         multipliers=np.empty(array_size, np.int64),
         shifts=np.empty(array_size, np.int64),
@@ -181,8 +184,12 @@ def _registers() -> Integers:
     return np.zeros((THREADS, REGISTERS), np.int64)
 
 
-def _aligned(size: int, line: int = 64) -> Bytes:
-    """For the operands of the array: a vector that straddles cache lines is slower to load."""
-    block = np.empty(size + line, np.uint8)
-    start = -block.ctypes.data % line
-    return block[start : start + size]
+def _operands_of_the_array(size: int, depth: int, line: int = 64) -> tuple[Integers, NDArray[np.int16]]:
+    """Each starts a cache line, since a vector that straddles two is slower to load."""
+    sums, weights = depth * size * 8, size * (size + 1) * 2
+    block = np.empty(sums + weights + 2 * line, np.uint8)
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(block)) % line
+    second = first + sums + -sums % line
+    return np.ndarray((depth, size), np.int64, block, first), np.ndarray(
+        weights // 2, np.int16, block, second
+    )
