@@ -20,6 +20,13 @@ LAYOUT = (
 )
 """The first bit and the width of each `Field`."""
 _WORD_BITS = 64
+_WIDTHS = np.array([width for _, width in LAYOUT])
+_PLACE_VALUES = np.array(
+    [[(first // _WORD_BITS == word) << first % _WORD_BITS for word in range(2)] for first, _ in LAYOUT]
+)
+# Plain integers, because numpy is slow with an enum member.
+_OPCODE, _FLAGS, _A, _C = map(int, (Field.OPCODE, Field.FLAGS, Field.A, Field.C))
+_SIMD, _CONFIGURE = int(Opcode.SIMD), int(Opcode.CONFIGURE)
 
 
 def encode(rows: ArrayLike) -> bytes:
@@ -29,23 +36,19 @@ def encode(rows: ArrayLike) -> bytes:
         return b""
     if matrix.ndim != 2 or matrix.shape[1] != len(Field):
         raise ValueError(f"instructions must be rows of {len(Field)} fields, not of shape {matrix.shape}")
-    columns = np.ascontiguousarray(matrix.T)
-    words = np.zeros((2, len(matrix)), np.uint64)
-    for field, (first, width) in zip(Field, LAYOUT, strict=True):
-        values = columns[field]
-        lowest = np.where(_c_is_signed(matrix), -(2 ** (width - 1)), 0) if field == Field.C else 0
-        misfits = (values - lowest) >> width
-        if misfits.any():
-            index = int(np.flatnonzero(misfits)[0])
-            raise ValueError(
-                f"instruction {index}: {values[index]} does not fit the {width} bits of {field.name.lower()}"
-            )
-        bits = (values & (2**width - 1)).view(np.uint64)
-        word, shift = divmod(first, _WORD_BITS)
-        words[word] |= bits << np.uint64(shift)
-        if shift + width > _WORD_BITS:
-            words[word + 1] |= bits >> np.uint64(_WORD_BITS - shift)
-    return words.T.astype("<u8", copy=False).tobytes()
+    # Adding half of its range makes a signed value fit as an unsigned one does.
+    misfits = matrix >> _WIDTHS
+    misfits[:, _C] = (matrix[:, _C] + _c_is_signed(matrix) * 2**31) >> 32
+    if np.count_nonzero(misfits):
+        field, index = np.argwhere(misfits.T)[0]
+        raise ValueError(
+            f"instruction {index}: {matrix[index, field]} does not fit "
+            f"the {_WIDTHS[field]} bits of {Field(field).name.lower()}"
+        )
+    # Bits beyond a word are lost: the sign of `c`, and the end of `a`, which starts the next word.
+    words = matrix @ _PLACE_VALUES
+    words[:, 1] += matrix[:, _A] >> _WORD_BITS - LAYOUT[_A][0]
+    return words.astype("<i8", copy=False).tobytes()
 
 
 def decode(code: bytes) -> Rows:
@@ -66,7 +69,7 @@ def decode(code: bytes) -> Rows:
 
 
 def _c_is_signed(rows: Rows) -> NDArray[np.bool_]:
-    opcode = rows[:, Field.OPCODE]
-    immediate = (opcode == Opcode.SIMD) & (rows[:, Field.FLAGS] & IMMEDIATE != 0)
-    signed: NDArray[np.bool_] = immediate | (opcode == Opcode.CONFIGURE)
+    opcode = rows[:, _OPCODE]
+    immediate = (opcode == _SIMD) & (rows[:, _FLAGS] & IMMEDIATE != 0)
+    signed: NDArray[np.bool_] = immediate | (opcode == _CONFIGURE)
     return signed

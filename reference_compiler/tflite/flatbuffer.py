@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from reference_compiler.tflite.model import InvalidModel
@@ -25,31 +25,26 @@ class Source:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
-        self._vtables: dict[int, tuple[int, ...]] = {}
+        self.vtables: dict[int, tuple[int, ...]] = {}
         # Tables may share a vector, so a small corrupt file could otherwise take hours to decode.
         self._elements_left = 4 * len(data) + 2**20
 
     def root(self) -> FlatTable:
-        return FlatTable(self, self.follow(0))
+        return FlatTable(self, self.unpack(_WORD, 0))
 
     def unpack(self, layout: struct.Struct, position: int) -> Any:
         if position < 0 or position + layout.size > len(self.data):
             raise self.outside(position)
         return layout.unpack_from(self.data, position)[0]
 
-    def follow(self, position: int) -> int:
-        offset: int = self.unpack(_WORD, position)
-        return position + offset
-
     def vtable(self, position: int) -> tuple[int, ...]:
         """Where each field lies within its table, or 0 for a field that is left out."""
-        if position not in self._vtables:
-            count = min(self.unpack(_HALF_WORD, position) // 2 - 2, _MAX_FIELDS)
-            if count < 0 or position + 4 + 2 * count > len(self.data):
-                raise self.outside(position)
-            offsets = struct.unpack_from(f"<{count}H", self.data, position + 4)
-            self._vtables[position] = offsets + (0,) * (_MAX_FIELDS - count)
-        return self._vtables[position]
+        count = min(self.unpack(_HALF_WORD, position) // 2 - 2, _MAX_FIELDS)
+        if count < 0 or position + 4 + 2 * count > len(self.data):
+            raise self.outside(position)
+        offsets = _array(count, "H").unpack_from(self.data, position + 4)
+        self.vtables[position] = offsets + (0,) * (_MAX_FIELDS - count)
+        return self.vtables[position]
 
     def charge(self, elements: int) -> None:
         self._elements_left -= elements
@@ -64,43 +59,56 @@ class Source:
 
 
 class FlatTable:
-    """Fields are named by slot, which is their position in the schema, and types by `struct` code."""
+    """Fields are named by slot, which is their position in the schema, and types by `struct` code.
+
+    No position here is negative, so `struct` itself refuses one that is outside the data.
+    """
 
     __slots__ = ("_offsets", "_position", "source")
 
     def __init__(self, source: Source, position: int) -> None:
         self.source = source
         self._position = position
-        self._offsets = source.vtable(position - source.unpack(_SIGNED_WORD, position))
+        try:
+            vtable = position - _SIGNED_WORD.unpack_from(source.data, position)[0]
+        except struct.error:
+            raise source.outside(position) from None
+        self._offsets = source.vtables.get(vtable) or source.vtable(vtable)
 
     def position(self, slot: int) -> int | None:
         offset = self._offsets[slot]
         return self._position + offset if offset else None
 
     def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
-        offset = self._offsets[slot]
-        return self.source.unpack(_SCALARS[code], self._position + offset) if offset else default
+        if not (offset := self._offsets[slot]):
+            return default
+        try:
+            return _SCALARS[code].unpack_from(self.source.data, self._position + offset)[0]
+        except struct.error:
+            raise self.source.outside(self._position + offset) from None
 
     def table(self, slot: int) -> FlatTable | None:
         offset = self._offsets[slot]
-        return FlatTable(self.source, self.source.follow(self._position + offset)) if offset else None
+        return FlatTable(self.source, self._position + offset + self.scalar(slot, "I")) if offset else None
 
     def span(self, slot: int, item_size: int) -> tuple[int, int]:
         """Where a vector's elements start, and how many there are."""
-        offset = self._offsets[slot]
-        if not offset:
+        if not (offset := self._offsets[slot]):
             return 0, 0
-        source = self.source
-        start = source.follow(self._position + offset) + 4
-        count = source.unpack(_WORD, start - 4)
-        if start + count * item_size > len(source.data):
-            raise source.outside(start + count * item_size)
-        return start, count
+        data, position = self.source.data, self._position + offset
+        try:
+            position += _WORD.unpack_from(data, position)[0]
+            (count,) = _WORD.unpack_from(data, position)
+        except struct.error:
+            raise self.source.outside(position) from None
+        if (end := position + 4 + count * item_size) > len(data):
+            raise self.source.outside(end)
+        return position + 4, count
 
     def vector(self, slot: int, code: str) -> tuple[Any, ...]:
         start, count = self.span(slot, _SCALARS[code].size)
         self.source.charge(count)
-        return struct.unpack_from(f"<{count}{code}", self.source.data, start)
+        return _array(count, code).unpack_from(self.source.data, start)
 
     def string(self, slot: int) -> str:
         start, count = self.span(slot, 1)
@@ -111,9 +119,10 @@ class FlatTable:
         return self.span(slot, 4)[1]
 
     def tables(self, slot: int) -> list[FlatTable]:
-        start, _ = self.span(slot, 4)
-        offsets = self.vector(slot, "I")
-        return [FlatTable(self.source, start + 4 * index + offset) for index, offset in enumerate(offsets)]
+        source, (start, count) = self.source, self.span(slot, 4)
+        source.charge(count)
+        offsets = _array(count, "I").unpack_from(source.data, start)
+        return [FlatTable(source, start + 4 * index + offset) for index, offset in enumerate(offsets)]
 
 
 class Pointer(int):
@@ -136,8 +145,11 @@ class Builder:
         return Pointer(self._size)
 
     def _elements(self, count: int, elements: bytes, alignment: int) -> Pointer:
-        padding = bytes(-(self._size + len(elements)) % alignment)
-        return self._prepend(b"".join((_WORD.pack(count), elements, padding)))
+        size = self._size + len(elements)
+        padding = -size % alignment
+        self._chunks += (bytes(padding), elements, _WORD.pack(count))
+        self._size = size + padding + 4
+        return Pointer(self._size)
 
     def blob(self, data: bytes) -> Pointer:
         # The schema asks for 16, so that kernels can use a constant where it lies.
@@ -148,8 +160,7 @@ class Builder:
         return self._elements(len(encoded), encoded + b"\0", 4)
 
     def vector(self, code: str, values: Sequence[float]) -> Pointer:
-        elements = struct.pack(f"<{len(values)}{code}", *values)
-        return self._elements(len(values), elements, _SCALARS[code].size)
+        return self._elements(len(values), _array(len(values), code).pack(*values), _SCALARS[code].size)
 
     def references(self, targets: Sequence[Pointer]) -> Pointer:
         first = self._size + 4 * len(targets)
@@ -161,10 +172,10 @@ class Builder:
         Each takes a whole word: being little-endian, a narrower field reads the same from it.
         """
         kinds = tuple(map(type, fields))
-        if kinds not in self._vtables:
+        if not (known := self._vtables.get(kinds)):
             vtable, layout = _table_layout(kinds)
-            self._vtables[kinds] = self._prepend(vtable), layout
-        vtable_position, layout = self._vtables[kinds]
+            known = self._vtables[kinds] = self._prepend(vtable), layout
+        vtable_position, layout = known
         position = self._size + layout.size
         words: list[float] = [vtable_position - position]
         for value in fields:
@@ -178,6 +189,11 @@ class Builder:
         padding = bytes(-(self._size + 8) % 16)
         self._prepend(_WORD.pack(self._size + 8 + len(padding) - root) + identifier + padding)
         return b"".join(reversed(self._chunks))
+
+
+@lru_cache(1024)
+def _array(count: int, code: str) -> struct.Struct:
+    return struct.Struct(f"<{count}{code}")
 
 
 @cache

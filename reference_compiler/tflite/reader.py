@@ -172,7 +172,7 @@ def _shape(table: FlatTable) -> Shape:
         raise InvalidModel(f"its rank is {len(shape)}, and the limit is {limits.MAX_RANK}")
     if shape and min(shape) < 0:
         raise InvalidModel(f"its shape {shape} has a negative dimension")
-    if math.prod(size or 1 for size in shape) > limits.MAX_TENSOR_ELEMENTS:
+    if math.prod(filter(None, shape)) > limits.MAX_TENSOR_ELEMENTS:
         raise InvalidModel(f"its shape {shape} is over the limit of {limits.MAX_TENSOR_ELEMENTS:,} elements")
     return shape
 
@@ -197,7 +197,7 @@ def _constant(table: FlatTable, shape: Shape, dtype: str, buffers: Sequence[tupl
     if packed:
         pairs = np.frombuffer(table.source.data, np.int8, needed, start)
         return np.stack((pairs << 4 >> 4, pairs >> 4), axis=1).reshape(-1)[:count].reshape(shape)
-    return np.frombuffer(table.source.data, dtype, count, start).reshape(shape)
+    return np.ndarray(shape, dtype, table.source.data, start)
 
 
 def _quantization(table: FlatTable | None, shape: Shape) -> Quantization | None:
@@ -218,7 +218,7 @@ def _quantization(table: FlatTable | None, shape: Shape) -> Quantization | None:
 
 
 def _operands(table: FlatTable, slot: int, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    return tuple(_entry(tensors, index, "tensor") for index in table.vector(slot, "i"))
+    return tuple([_entry(tensors, index, "tensor") for index in table.vector(slot, "i")])
 
 
 def _options(name: str, operator: FlatTable, omitted: frozenset[int]) -> dict[str, Any]:

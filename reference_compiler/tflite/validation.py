@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-import numpy as np
-
+from reference_compiler.numerics.fixed_point import code_range
 from reference_compiler.tflite.model import InvalidModel, Model, Operator, Tensor
 from reference_compiler.tflite.operators import (
     DESCRIPTIONS,
@@ -20,7 +19,7 @@ from reference_compiler.tflite.operators import (
 from reference_compiler.tflite.operators.geometry import require
 from reference_compiler.tflite.schema import NUMERIC_TYPES
 
-_CODE_RANGES = {dtype: np.iinfo(dtype) for dtype in ("int8", "uint8", "int16", "int32", "int64")}
+_CODE_RANGES = {dtype: code_range(dtype) for dtype in ("int8", "uint8", "int16", "int32", "int64")}
 _TYPES_BY_ROLE = {
     Role.PARAMETER: ("int32", "int64"),
     Role.INDICES: ("int16", "int32", "int64"),
@@ -128,7 +127,7 @@ def _check_quantization(tensor: Tensor) -> None:
     least_allowed = 0.0 if tensor.data is not None else math.ulp(0.0)
     if not (math.isfinite(sum(scales)) and min(scales) >= least_allowed):
         raise InvalidModel(f"tensor {tensor.name!r} has a scale that is not a positive number")
-    if not codes.min <= min(zero_points) <= max(zero_points) <= codes.max:
+    if not codes[0] <= min(zero_points) <= max(zero_points) <= codes[1]:
         raise InvalidModel(f"tensor {tensor.name!r} has a zero point outside {tensor.dtype}")
     if len(zero_points) != len(scales):
         raise InvalidModel(

@@ -18,6 +18,7 @@ from reference_compiler.tflite.operators import (
     weighted,
 )
 from reference_compiler.tflite.operators.description import (
+    INPUT,
     Description,
     Operand,
     Option,
@@ -53,17 +54,19 @@ DESCRIPTIONS: Mapping[str, Description] = {
 
 
 def with_defaults(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = {option.name: option.default for option in DESCRIPTIONS[name].options}
-    if unknown := options.keys() - defaults.keys():
+    defaults = DESCRIPTIONS[name].defaults
+    complete = {**defaults, **options}
+    if len(complete) > len(defaults):
+        unknown = options.keys() - defaults.keys()
         raise InvalidModel(f"{name} has no option {min(unknown)}; it has: {', '.join(defaults) or 'none'}")
-    return {**defaults, **options}
+    return complete
 
 
 def operands(operator: Operator) -> list[tuple[Operand, Tensor]]:
     """Each input with its name and role. All the inputs of an operator with no description are data."""
     description = DESCRIPTIONS.get(operator.name)
-    if description is None or Trait.VARIADIC in description.traits:
-        return [(Operand("input"), tensor) for tensor in operator.inputs]
+    if description is None or description.variadic:
+        return [(INPUT, tensor) for tensor in operator.inputs]
     slots = operator.slots if operator.omitted else operator.inputs
     return [(each, tensor) for each, tensor in zip(description.operands, slots, strict=False) if tensor]
 
@@ -73,7 +76,7 @@ def operand(operator: Operator, name: str) -> Tensor | None:
 
 
 def data_inputs(operator: Operator) -> tuple[Tensor, ...]:
-    return tuple(tensor for described, tensor in operands(operator) if described.role is Role.DATA)
+    return tuple([tensor for described, tensor in operands(operator) if described.role is Role.DATA])
 
 
 def output_shapes(operator: Operator) -> tuple[Shape, ...]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
+from functools import cached_property
+from typing import Any
 
 from reference_compiler.tflite import schema
 from reference_compiler.tflite.model import Operator, Shape
@@ -106,9 +108,15 @@ class Description:
 
     def takes(self, name: str) -> bool:
         """Whether it has an operand or an option of this name."""
-        return any(each.name == name for each in self.operands) or any(
-            each.name == name for each in self.options
-        )
+        return name in self.defaults or any(each.name == name for each in self.operands)
+
+    @cached_property
+    def defaults(self) -> Mapping[str, Any]:
+        return {option.name: option.default for option in self.options}
+
+    @cached_property
+    def variadic(self) -> bool:
+        return Trait.VARIADIC in self.traits
 
 
 def parameter(name: str) -> Operand:
