@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from reference_compiler.ir import printing, verifier
+from reference_compiler.ir.cascade import Cascade
 from reference_compiler.ir.unit import Edge, Options, Unit
 from reference_compiler.lowering.operators import lower_operators
 from reference_compiler.lowering.tiling import tile_stages
 from reference_compiler.machine.architecture import Architecture, load_architecture
 from reference_compiler.machine.costs import MAX_DRAM_LATENCY
 from reference_compiler.machine.encoding import encode
-from reference_compiler.machine.program import PassLabel, Port, Program
+from reference_compiler.machine.program import CascadeLabel, PassLabel, Port, Program
 from reference_compiler.numerics.dialects import DIALECTS
 from reference_compiler.passes.dead_operators import remove_dead_operators
 from reference_compiler.passes.edges import split_edges
@@ -26,6 +27,7 @@ from reference_compiler.passes.shapes import fold_shapes
 from reference_compiler.passes.support import check_support
 from reference_compiler.passes.variables import bind_variables
 from reference_compiler.passes.views import fold_views
+from reference_compiler.scheduling.cascading import plan_cascades
 from reference_compiler.scheduling.dram_planning import check_dram, plan_dram
 from reference_compiler.scheduling.parallelizer import parallelize
 from reference_compiler.scheduling.reordering import reorder_copies
@@ -54,6 +56,7 @@ PIPELINE = (
     CompilerPass("fold-padding", fold_padding, printing.passes, verifier.passes),
     CompilerPass("fold-views", fold_views, printing.views, verifier.views),
     CompilerPass("lower", lower_operators, printing.stages, verifier.stages),
+    CompilerPass("cascade", plan_cascades, printing.cascades, verifier.cascades),
     CompilerPass("plan-dram", plan_dram, printing.dram, verifier.dram),
     CompilerPass("tile", tile_stages, printing.tasks, verifier.tasks),
     CompilerPass("check-dram", check_dram, printing.dram, verifier.dram),
@@ -76,6 +79,7 @@ def compile_model(
     dialect: str = "litert",
     dram_latency: int = 1,
     max_copy_movements: int = 1,
+    cascade: bool = True,
 ) -> Program:
     """Compiles a quantised TFLite model for the reference machine.
 
@@ -89,6 +93,7 @@ def compile_model(
             default of `run_program`. The outputs are right at every latency.
         max_copy_movements: How early weights are loaded: each load may move ahead of this many earlier
             computations. 0 keeps the loads in place.
+        cascade: False sends every tensor between two NPU passes through DRAM.
 
     Returns:
         A `Program`, for `run_program`.
@@ -107,6 +112,7 @@ def compile_model(
         dialect=dialect,
         dram_latency=dram_latency,
         max_copy_movements=max_copy_movements,
+        cascade=cascade,
     )
     return run_pipeline(model, options).program
 
@@ -118,7 +124,10 @@ def resolve_options(
     dialect: str = "litert",
     dram_latency: int = 1,
     max_copy_movements: int = 1,
+    cascade: bool = True,
 ) -> Options:
+    if not isinstance(cascade, bool):
+        raise ValueError(f"cascade must be true or false, not {cascade!r}")
     architecture = load_architecture(target)
     if threads is not None:
         architecture = replace(architecture, number_of_threads=_whole("threads", threads, 1, 2))
@@ -129,6 +138,7 @@ def resolve_options(
         DIALECTS[name],
         _whole("dram_latency", dram_latency, 1, MAX_DRAM_LATENCY),
         _whole("max_copy_movements", max_copy_movements, 0, 2**20),
+        cascade,
     )
 
 
@@ -159,6 +169,13 @@ def run_pipeline(
     return Compilation(unit, stream, _program(unit, stream))
 
 
+def _label(cascade: Cascade) -> CascadeLabel:
+    first, last = cascade.members[0], cascade.members[-1]
+    return CascadeLabel(
+        first.npu_pass, last.npu_pass, len(cascade.stripes), len(cascade.on_chip), cascade.pinned.stop
+    )
+
+
 def _program(unit: Unit, stream: InstructionStream) -> Program:
     def port(edge: Edge) -> Port:
         tensor = edge.tensor
@@ -177,6 +194,7 @@ def _program(unit: Unit, stream: InstructionStream) -> Program:
         labels=tuple(PassLabel(npu_pass.names, macs(npu_pass.main)) for npu_pass in unit.passes),
         pass_of=np.array([task.npu_pass for task in unit.tasks], "<u4")[stream.tasks].tobytes(),
         dram_latency=unit.options.dram_latency,
+        cascades=tuple(_label(cascade) for cascade in unit.cascades if cascade.on_chip),
         variables=tuple(port(Edge(*numbered)) for numbered in enumerate(unit.variables)),
         initial_state=b"".join(values.tobytes() for values in unit.variables.values()),
     )

@@ -42,6 +42,7 @@ class Reference:
             "threads": geometry.pop("number_of_threads"),
             "dram_latency": self._options.dram_latency,
             "max_copy_movements": self._options.max_copy_movements,
+            **({} if self._options.cascade else {"cascade": False}),
             "dialect": self._options.dialect.name,
             **geometry,
         }

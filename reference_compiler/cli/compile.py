@@ -17,7 +17,7 @@ from reference_compiler.numerics.dialects import DIALECTS
 from reference_compiler.spelling import did_you_mean
 
 _PASSES = [step.name for step in PIPELINE]
-_OPTIONS = ("target", "threads", "dialect", "dram_latency", "max_copy_movements")
+_OPTIONS = ("target", "threads", "dialect", "dram_latency", "max_copy_movements", "cascade")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dialect", help=f"the runtime to match: {', '.join(DIALECTS)} (default: litert)")
     add("--dram-latency", type=int, metavar="N", help="cycles a vector, to tune for (default: 1)")
     add("--max-copy-movements", type=int, metavar="N", help="how far a weight copy may rise (default: 1)")
+    add("--no-cascade", dest="cascade", action="store_false", help="send every tensor through DRAM")
     add("--emit", choices=("program", "dot", *mlir.FORMS), default="program", help="(default: program)")
     add(
         "--print-after",
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PASS",
         help=f"show the result of {', '.join(_PASSES)} or all; repeatable",
     )
-    add("--stats", action="store_true", help="show estimated cycles by NPU pass")
+    add("--stats", action="store_true", help="show estimated cycles by NPU pass, and the cascades")
 
 
 def execute(arguments: argparse.Namespace) -> None:

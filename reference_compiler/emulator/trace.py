@@ -26,7 +26,7 @@ _MOVES = {
 
 
 def trace_events(program: Program, execution: ProgramRun) -> dict[str, Any]:
-    """Tracks for the passes and the instructions on each unit, and for the stalls of each thread."""
+    """Tracks for the cascades, for the passes and the instructions on each unit, and for the stalls of each thread."""
     rows = decode(program.code)
     threads = program.architecture.number_of_threads
     rows[:, Field.THREAD] &= threads - 1
@@ -34,7 +34,11 @@ def trace_events(program: Program, execution: ProgramRun) -> dict[str, Any]:
     names = [f"{number}: {' + '.join(label.operators) or 'program'}" for number, label in enumerate(labels)]
     stalls = (rows[:, Field.OPCODE] == Opcode.WAIT) & (execution.end - execution.start > 1)
 
-    tracks = {}
+    tracks = (
+        {"Cascades": _cascades(program, execution, on_compute_unit(rows), numbers)}
+        if program.cascades
+        else {}
+    )
     for unit, chosen in (("Compute", on_compute_unit(rows)), ("DMA", on_dma_unit(rows))):
         tracks[f"{unit} unit: passes"] = _passes(execution, _in_time_order(execution, chosen), numbers, names)
         tracks[f"{unit} unit"] = _instructions(execution, _in_time_order(execution, chosen), rows)
@@ -63,6 +67,18 @@ def _instructions(execution: ProgramRun, indices: Integers, rows: Integers) -> I
         name = _MOVES[row[Field.FLAGS] & DIRECTION_MASK] if opcode == Opcode.DATA_MOVE else MNEMONICS[opcode]
         details = {"instruction": index, "thread": row[Field.THREAD], "text": describe(row)}
         yield {"name": name, "ts": start, "dur": end - start, "args": details}
+
+
+def _cascades(
+    program: Program, execution: ProgramRun, computing: NDArray[np.bool_], numbers: Integers
+) -> Iterator[Event]:
+    """While the compute unit works for their passes. Two may share a pass, and slices may not overlap."""
+    end = 0
+    for number, cascade in enumerate(program.cascades):
+        own = computing & (cascade.first_pass <= numbers) & (numbers <= cascade.last_pass)
+        if own.any():
+            start, end = max(int(execution.start[own].min()), end), max(int(execution.end[own].max()), end)
+            yield {"name": f"cascade {number}: {cascade}", "ts": start, "dur": end - start}
 
 
 def _passes(execution: ProgramRun, indices: Integers, numbers: Integers, names: list[str]) -> Iterator[Event]:

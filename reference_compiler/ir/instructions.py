@@ -18,6 +18,7 @@ Counts = tuple[int, int]
 """Inner, then outer."""
 Walk = tuple[int, int, int]
 """An address, its inner stride and its outer stride."""
+Walks = tuple[Counts, Walk, Walk]
 
 FIELDS = len(Field)
 WIDTH = FIELDS + len(Register)

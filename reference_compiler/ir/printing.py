@@ -71,6 +71,20 @@ def _verb(stage: Stage) -> str:
     return f"{stage.rows.kernel}x{stage.columns.kernel} {kind}"
 
 
+def cascades(unit: Unit) -> Iterator[str]:
+    for cascade in unit.cascades:
+        if not cascade.on_chip:
+            yield f"on its own: {_verb(cascade.members[0].stage)} of {_heading(unit, cascade.members[0].npu_pass)}"
+            continue
+        yield f"cascade in {len(cascade.stripes)} stripe(s), with {len(cascade.pinned)} vectors of constants pinned"
+        for member in cascade.members:
+            pace = f", {member.pace.rows} rows a stripe, {member.pace.lead} ahead" if member.pace else ""
+            yield f"  {_verb(member.stage)} of {_heading(unit, member.npu_pass)}{pace}"
+        for buffer, home in cascade.on_chip.items():
+            place = _regions([Region(LOCAL, home.address, home.address + home.vectors)])
+            yield f"  {buffer.name}: {place}{', rolling' * bool(home.window)}{', also saved' * cascade.in_dram(buffer)}"
+
+
 def dram(unit: Unit) -> Iterator[str]:
     for buffer, (bank, address) in unit.dram.addresses.items():
         yield f"{buffer.name}: {_regions([Region(bank, address, address + buffer.nbytes)])}"

@@ -1,4 +1,4 @@
-"""The kinds of loop nest that operators are lowered to. A stage reads DRAM and writes DRAM."""
+"""The kinds of loop nest that operators are lowered to."""
 
 from __future__ import annotations
 

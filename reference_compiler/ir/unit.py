@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from reference_compiler.ir.cascade import Cascade
 from reference_compiler.ir.dram import DramMap
 from reference_compiler.ir.stage import Stage
 from reference_compiler.ir.task import Task
 from reference_compiler.ir.view import View
 from reference_compiler.machine.architecture import Architecture
+from reference_compiler.machine.isa import MAX_COUNT
 from reference_compiler.numerics.dialects import Dialect
 from reference_compiler.tflite.model import Array, Model, Operator, Tensor
 
@@ -21,6 +23,29 @@ class Options:
     dialect: Dialect
     dram_latency: int
     max_copy_movements: int
+    cascade: bool = True
+
+    @property
+    def array_size(self) -> int:
+        return self.architecture.array_size
+
+    @property
+    def local_depth(self) -> int:
+        """No tile is larger than one instruction can count."""
+        return min(self.architecture.local_depth, MAX_COUNT)
+
+    @property
+    def accumulator_depth(self) -> int:
+        return min(self.architecture.accumulator_depth, MAX_COUNT)
+
+    @property
+    def useful_tile(self) -> int:
+        """Positions enough to make little of loading and filling the array, if local memory allows."""
+        return max(min(48 * self.array_size, self.local_depth // 16), 1)
+
+    def together(self, compute: float, dma: float) -> float:
+        """The cycles for so much work on each unit."""
+        return max(compute, dma) if self.overlaps else compute + dma
 
     @property
     def overlaps(self) -> bool:
@@ -71,6 +96,8 @@ class Unit:
     folded_pads: Mapping[Tensor, Operator] = field(default_factory=dict)
     """Padded tensors that are never stored, each with its PAD."""
     views: Mapping[Tensor, View] = field(default_factory=dict)
+    cascades: tuple[Cascade, ...] = ()
+    """Every stage is in one, in order."""
     dram: DramMap = field(default_factory=lambda: DramMap({}))
     tasks: tuple[Task, ...] = ()
     progress: Callable[[int, int], None] | None = None

@@ -126,10 +126,38 @@ def stages(_: Unit, unit: Unit) -> Problems:
             yield f"part of output {edge.index} is never written"
 
 
+def cascades(_: Unit, unit: Unit) -> Problems:
+    """Each stage and each of its rows runs once, and what stays on the chip does not overlap."""
+    stages = [stage for npu_pass in unit.passes for stage in npu_pass.stages]
+    if [member.stage for cascade in unit.cascades for member in cascade.members] != stages:
+        yield "the cascades do not hold the stages in order"
+    for cascade in unit.cascades:
+        for pace, output in ((m.pace, m.stage.output) for m in cascade.members if m.pace):
+            rows = [row for stripe in cascade.stripes for row in pace.stripe(stripe, output.shape[1])]
+            if rows != list(range(output.shape[1])):
+                yield f"the stripes do not cover {output}"
+        inside = [{view.buffer for view in (*m.stage.reads, m.stage.output)} for m in cascade.members]
+        for one, other in itertools.combinations(cascade.on_chip.values(), 2):
+            (first, *_), (second, *_) = times = [
+                [t for t, used in enumerate(inside) if home.buffer in used] for home in (one, other)
+            ]
+            together = len(cascade.stripes) > 1 or (first <= times[1][-1] and second <= times[0][-1])
+            if together and -one.vectors < one.address - other.address < other.vectors:
+                yield f"{one.buffer.name} and {other.buffer.name} are alive together and overlap on the chip"
+
+
 def dram(_: Unit, unit: Unit) -> Problems:
     """Two buffers share a byte only if one is dead before the other's first stage."""
     users = [[unit.views[tensor] for tensor in (*unit.model.inputs, *unit.variables)]]
-    users += [[*stage.reads, stage.output] for npu_pass in unit.passes for stage in npu_pass.stages]
+    for cascade in unit.cascades:
+        step = len(cascade.members) if cascade.members[0].pace else 1
+        for first in range(0, len(cascade.members), step):
+            used = (
+                view
+                for m in cascade.members[first : first + step]
+                for view in (*m.stage.reads, m.stage.output)
+            )
+            users.append([view for view in used if cascade.in_dram(view.buffer)])
     users += [[unit.views[tensor] for tensor in (*unit.model.outputs, *unit.variables)]]
     times: dict[Buffer, list[int]] = defaultdict(list)
     for time, used in enumerate(users):
@@ -162,9 +190,12 @@ def tasks(_: Unit, unit: Unit) -> Problems:
             if memory == LOCAL:
                 filled[start:stop] = True
         for memory, start, stop in task.reads:
-            if memory == LOCAL and not filled[start:stop].all():
+            if memory == LOCAL and not filled[start] & filled[stop - 1]:
                 yield f"{_name(task)} reads local memory at {start}, which nothing has filled"
-    if {task.npu_pass for task in unit.tasks if task.kind is Kind.SAVE} != set(range(len(unit.passes))):
+    saving = {
+        m.npu_pass for each in unit.cascades for m in each.members if each.in_dram(m.stage.output.buffer)
+    }
+    if {task.npu_pass for task in unit.tasks if task.kind is Kind.SAVE} != saving:
         yield "a pass saves nothing"
 
 

@@ -1,10 +1,11 @@
-"""Buffers in DRAM, and strided views of them."""
+"""Buffers, and strided views of them."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ class Buffer:
     size: int
     data: Array | None = field(default=None, repr=False)
 
-    @property
+    @cached_property
     def element_bytes(self) -> int:
         return np.dtype(self.dtype).itemsize
 
@@ -130,6 +131,7 @@ class View(NamedTuple):
         return f"{self.buffer.name}{start} {self.dtype}{list(self.shape)}{layout}"
 
 
+@lru_cache(maxsize=1024)
 def dense_strides(shape: Shape) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

@@ -17,7 +17,7 @@ from reference_compiler.machine.costs import MAX_DRAM_LATENCY
 from reference_compiler.machine.isa import INSTRUCTION_BYTES
 
 FORMAT = 2
-"""Format 1 has no variables and no Gather."""
+"""Format 1 has no variables, no labels of cascades and no Gather."""
 MAX_INSTRUCTIONS = 2**24
 MAX_RANK = 16
 CONSTANTS_BANK = 1
@@ -93,6 +93,27 @@ class PassLabel:
             raise InvalidProgram(f"a pass's operators must be names, not {self.operators!r}")
 
 
+@dataclass(frozen=True)
+class CascadeLabel:
+    """Likewise, passes that hand tensors on through local memory."""
+
+    first_pass: int
+    last_pass: int
+    stripes: int
+    buffers: int
+    vectors: int
+    """Of local memory, for those buffers and for the constants that stay."""
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            _check_number(f"a cascade's {name}", value, 0, 2**32)
+
+    def __str__(self) -> str:
+        how = f"in {self.stripes} stripes" if self.stripes > 1 else "whole"
+        tensors = f"{self.buffers} tensor{'s' * (self.buffers > 1)}"
+        return f"passes {self.first_pass} to {self.last_pass}, {how}, {tensors} on the chip, {self.vectors:,} vectors"
+
+
 @dataclass(frozen=True, repr=False)
 class Program:
     """A compiled model: all that the emulator needs but the inputs.
@@ -117,6 +138,7 @@ class Program:
     """What lasts from one run to the next."""
     initial_state: bytes = b""
     """The bytes of the variables before the first run, one after another."""
+    cascades: tuple[CascadeLabel, ...] = ()
 
     def __post_init__(self) -> None:
         if len(self.code) % INSTRUCTION_BYTES:
@@ -167,6 +189,7 @@ class Program:
             "inputs": [asdict(port) for port in self.inputs],
             "outputs": [asdict(port) for port in self.outputs],
             "labels": [asdict(label) for label in self.labels],
+            "cascades": [asdict(label) for label in self.cascades],
             "variables": [asdict(port) for port in self.variables],
             "initial_state": base64.b64encode(self.initial_state).decode(),
         }
@@ -197,6 +220,7 @@ class Program:
                 pass_of=pass_of,
                 dram_latency=description["dram_latency"],
                 variables=tuple(Port(**_with_tuples(port)) for port in description.get("variables", ())),
+                cascades=tuple(CascadeLabel(**label) for label in description.get("cascades", ())),
                 initial_state=base64.b64decode(description.get("initial_state", "")),
             )
         except KeyError as error:

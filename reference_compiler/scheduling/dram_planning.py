@@ -1,9 +1,10 @@
-"""Gives each activation buffer a place in DRAM, which is free again after the last stage that uses it."""
+"""Gives each buffer that leaves the chip a place in DRAM, which is free after the last stage that uses it."""
 
 from __future__ import annotations
 
 import bisect
 import heapq
+import itertools
 import sys
 from dataclasses import replace
 
@@ -84,9 +85,16 @@ def _lifetimes(unit: Unit) -> dict[Buffer, tuple[int, int]]:
         [unit.views[tensor] for tensor in (*edge, *unit.variables)]
         for edge in (unit.model.inputs, unit.model.outputs)
     )
-    stages = [(*stage.reads, stage.output) for npu_pass in unit.passes for stage in npu_pass.stages]
+    steps = [inputs]
+    for cascade in unit.cascades:
+        used = [
+            [view for view in (*member.stage.reads, member.stage.output) if cascade.in_dram(view.buffer)]
+            for member in cascade.members
+        ]
+        # Stripes take turns, so all of their stages are under way at once.
+        steps += [list(itertools.chain(*used))] if cascade.members[0].pace else used
     lifetimes: dict[Buffer, tuple[int, int]] = {}
-    for time, views in enumerate([inputs, *stages, outputs]):
+    for time, views in enumerate([*steps, outputs]):
         for view in views:
             if view.buffer.data is None:
                 lifetimes[view.buffer] = lifetimes.get(view.buffer, (time,))[0], time

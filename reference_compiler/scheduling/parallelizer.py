@@ -18,15 +18,10 @@ def parallelize(unit: Unit) -> Unit:
     """
     if not unit.options.overlaps:
         return unit
-    first_partitions: dict[int, int] = {}
-    for task in unit.tasks:
-        first_partitions[task.npu_pass] = min(
-            first_partitions.get(task.npu_pass, task.partition), task.partition
-        )
-
+    passes = {task.partition: task.npu_pass for task in unit.tasks}
     order: list[Task] = []
     for task in unit.tasks:
-        starts_pass = task.partition == first_partitions[task.npu_pass]
+        starts_pass = passes.get(task.partition - 1) != task.npu_pass
         reach = unit.options.max_copy_movements if starts_pass else 1
         rise(order, task, reach * task.kind.fills_local, partial(_blocks, task, reach))
     return replace(unit, tasks=tuple(order))

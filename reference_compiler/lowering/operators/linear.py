@@ -12,6 +12,7 @@ from reference_compiler.lowering.arithmetic import requantized
 from reference_compiler.lowering.constraints import Constraint, constraint, signatures
 from reference_compiler.lowering.context import Context, Lowering
 from reference_compiler.lowering.operators.pooling import window_axes
+from reference_compiler.lowering.tiling.transfers import divide_up
 from reference_compiler.tflite.kernels.linear import Linear, linear_operands, linear_parameters
 from reference_compiler.tflite.model import Array, Operator
 from reference_compiler.tflite.operators import geometry
@@ -43,13 +44,19 @@ def _tap_matrices(context: Context, weights: View, groups: int, zero_point: int)
     """Copies a filter that is no constant to a matrix for each tap, with its groups down the diagonal."""
     filters, height, width, depth = weights.shape
     # The last block of channels is loaded whole, wherever it starts.
-    matrices = View.new(
-        "filter", weights.dtype, (height, width, groups * depth + context.array_size, filters)
+    rows = groups * depth + context.array_size
+    # A row is used only by the blocks of filters that touch its group. So rows can overlap beyond those.
+    pitch = min(
+        filters,
+        divide_up(filters // groups + 2 * context.array_size, context.array_size) * context.array_size,
     )
-    zeros = View.constant("zeros", np.full(filters, zero_point, weights.dtype))
-    context.copy(zeros.broadcast(matrices.shape), matrices)
+    band = View.new("filter", weights.dtype, (height, width, rows + divide_up(filters - pitch, pitch), pitch))
+    context.copy(
+        View.constant("zeros", np.full(pitch, zero_point, weights.dtype)).broadcast(band.shape), band
+    )
+    matrices = band._replace(shape=(height, width, rows, filters))
     shape = groups, height, width, depth, filters // groups
-    diagonal = matrices._replace(shape=shape, strides=(depth * filters + shape[-1], *matrices.strides))
+    diagonal = matrices._replace(shape=shape, strides=(depth * pitch + shape[-1], *matrices.strides))
     grouped = weights.split_axes((groups, shape[-1], height, width, depth))
     context.copy(grouped.permute((0, 2, 3, 4, 1)), diagonal)
     return matrices

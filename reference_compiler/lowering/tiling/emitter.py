@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
+from reference_compiler.ir.cascade import Cascade
+from reference_compiler.ir.chip import ChipBuffer, Placed
 from reference_compiler.ir.dram import DramMap
 from reference_compiler.ir.instructions import ELEMENT_BYTES, Row, as_matrix
 from reference_compiler.ir.task import Kind, Region, Task
 from reference_compiler.ir.unit import Options
-from reference_compiler.ir.view import View
+from reference_compiler.ir.view import Buffer, View
 from reference_compiler.lowering.tiling.local_memory import LocalMemory, Ring, SpaceRequest
 from reference_compiler.lowering.tiling.transfers import indexed_transfer, transfer
 from reference_compiler.machine.encoding import Rows
-from reference_compiler.machine.isa import MAX_COUNT, Direction
+from reference_compiler.machine.isa import Direction
 from reference_compiler.machine.program import MAX_INSTRUCTIONS
 from reference_compiler.tflite.support import UnsupportedModel
 
 
-class Tiler(Protocol):
-    """A stage whose tiling is chosen. Choosing leaves the emitter as it is."""
-
-    def emit(self) -> None: ...
+def check_length(instructions: int) -> None:
+    if instructions > MAX_INSTRUCTIONS // 2:
+        raise UnsupportedModel(
+            f"The program is over the limit of {MAX_INSTRUCTIONS // 2:,} instructions, less Wait and Configure."
+        )
 
 
 @dataclass
@@ -44,24 +46,38 @@ class Emitter:
     """A tiler asks for data where it needs it, and the copy goes in front of the partition's compute."""
 
     def __init__(self, options: Options, dram: DramMap) -> None:
-        self.options = options
         self.array_size = options.architecture.array_size
-        # No tile is larger than one instruction can count.
-        self.local_depth = min(options.architecture.local_depth, MAX_COUNT)
-        self.accumulator_depth = min(options.architecture.accumulator_depth, MAX_COUNT)
-        self.npu_pass = 0
+        self.npu_pass = self.stage = 0
         self.tasks: list[Task] = []
+        self.on_chip: Mapping[Buffer, ChipBuffer] = {}
+        self.loaded_table: View | None = None
+        """The one in the output stage."""
         self._dram = dram
-        self._memory = LocalMemory(options.architecture.local_depth, options.max_copy_movements)
-        self._stage = 0
+        self._memory = LocalMemory(
+            options.architecture.local_depth, options.max_copy_movements, options.overlaps
+        )
+        self._pinned = 0
+        self._result: tuple[Region, View] | None = None
         self._partition = 0
         self._instructions = 0
         self._drafts = {Kind.COMPUTE: _Draft()}
 
+    def enter(self, cascade: Cascade) -> None:
+        self.on_chip, self._pinned, self._memory.floor = (
+            cascade.on_chip,
+            cascade.pinned.start,
+            cascade.pinned.stop,
+        )
+
     def allocate(self, requests: Sequence[SpaceRequest]) -> list[Ring]:
-        """Starts a stage, which ends the life of the last one's rings."""
-        self._stage += 1
+        """Ends the life of the rings that the last call gave."""
         return self._memory.place(requests)
+
+    def pin(self, request: SpaceRequest) -> Ring:
+        """A ring that lasts as long as the cascade."""
+        start, self._pinned = self._pinned, self._pinned + request.size * request.slots
+        assert self._pinned <= self._memory.floor
+        return Ring(request.size, range(start, self._pinned, request.size or 1))
 
     def fetch(self, ring: Ring, view: View, kind: Kind = Kind.LOAD) -> Region:
         """The slot with the view, which is copied in unless the ring still holds it."""
@@ -71,10 +87,42 @@ class Emitter:
             if slot in self._drafts[Kind.COMPUTE].reads:
                 self._interrupt()
             draft = self._drafts.setdefault(kind, _Draft())
-            draft.reads.update(self._transfer(draft, Direction.DRAM_TO_LOCAL, view, slot.start))
+            draft.reads.update(
+                self._transfer(draft, Direction.DRAM_TO_LOCAL, view, Placed.dense(slot.start, view))
+            )
             draft.writes.add(slot)
         self._drafts[Kind.COMPUTE].reads.add(slot)
         return slot
+
+    def read(self, ring: Ring, view: View) -> Placed:
+        """Where this partition's compute finds the view: in its own buffer on the chip, or else in a slot."""
+        if home := self.on_chip.get(view.buffer):
+            self._drafts[Kind.COMPUTE].reads.update(home.regions(view))
+            return home.place(view)
+        return Placed.dense(self.fetch(ring, view).start, view)
+
+    def write(self, ring: Ring, view: View) -> Placed:
+        """Likewise where it puts the view. From a slot, the partition ends by saving it."""
+        if home := self.on_chip.get(view.buffer):
+            self._drafts[Kind.COMPUTE].writes.update(home.regions(view))
+            return home.place(view)
+        self._result = self.claim(ring), view
+        return Placed.dense(self._result[0].start, view)
+
+    def spill(self, view: View) -> None:
+        """Saves part of a buffer on the chip. If that rolls, the view's first axis is its rows."""
+        home, view = (
+            self.on_chip[view.buffer],
+            view if len(view.shape) > 1 else view.split_axes((1, view.size)),
+        )
+        placed, draft = home.place(view), self._drafts.setdefault(Kind.SAVE, _Draft())
+        for rows, address in placed.runs(range(view.shape[0])):
+            part = view.along(0, range(rows.start, rows.stop))
+            draft.writes.update(
+                self._transfer(draft, Direction.LOCAL_TO_DRAM, part, placed._replace(address=address))
+            )
+        draft.reads.update(home.regions(view))
+        self.end_partition()
 
     def gather(self, ring: Ring, source: View, indices: View) -> Region:
         """The slot with source[:, indices, :]."""
@@ -99,12 +147,20 @@ class Emitter:
         draft.flush()
         draft.blocks.append(rows)
 
-    def save(self, slot: Region, view: View, local_strides: Sequence[int] | None = None) -> None:
-        draft = self._drafts.setdefault(Kind.SAVE, _Draft())
-        draft.writes.update(self._transfer(draft, Direction.LOCAL_TO_DRAM, view, slot.start, local_strides))
+    def save(self, slot: Region, view: View, strides: tuple[int, ...] | None = None) -> None:
+        """`strides` are the slot's, if it is not dense."""
+        placed, draft = Placed.dense(slot.start, view), self._drafts.setdefault(Kind.SAVE, _Draft())
+        placed = placed if strides is None else placed._replace(strides=strides)
+        draft.writes.update(self._transfer(draft, Direction.LOCAL_TO_DRAM, view, placed))
         draft.reads.add(slot)
 
     def end_partition(self) -> None:
+        if self._result:
+            self.save(*self._result)
+            self._result = None
+        self._add_tasks()
+
+    def _add_tasks(self) -> None:
         for kind in Kind:
             if draft := self._drafts.get(kind):
                 draft.flush()
@@ -118,16 +174,12 @@ class Emitter:
     def _add_task(self, kind: Kind, draft: _Draft) -> None:
         rows = draft.blocks[0] if len(draft.blocks) == 1 else np.concatenate(draft.blocks)
         self._instructions += len(rows)
-        if self._instructions > MAX_INSTRUCTIONS // 2:
-            raise UnsupportedModel(
-                f"The program is over the limit of {MAX_INSTRUCTIONS // 2:,} instructions, "
-                "less Wait and Configure."
-            )
+        check_length(self._instructions)
         self.tasks.append(
             Task(
                 kind,
                 self.npu_pass,
-                self._stage,
+                self.stage,
                 self._partition,
                 rows,
                 tuple(draft.reads),
@@ -138,19 +190,11 @@ class Emitter:
     def _interrupt(self) -> None:
         """Splits the partition so that a slot can be refilled. The second half keeps the same slots."""
         compute = self._drafts[Kind.COMPUTE]
-        self.end_partition()
+        self._add_tasks()
         self._drafts[Kind.COMPUTE] = _Draft(reads=set(compute.reads), writes=set(compute.writes))
 
-    def _transfer(
-        self,
-        draft: _Draft,
-        direction: Direction,
-        view: View,
-        local: int,
-        local_strides: Sequence[int] | None = None,
-    ) -> list[Region]:
-        place = self._dram.locate(view.buffer)
-        draft.rows += transfer(direction, view, place, local, local_strides, self.array_size)
+    def _transfer(self, draft: _Draft, direction: Direction, view: View, local: Placed) -> list[Region]:
+        draft.rows += transfer(direction, view, self._dram.locate(view.buffer), local, self.array_size)
         return self._touched(view)
 
     def _touched(self, view: View) -> list[Region]:
@@ -160,3 +204,15 @@ class Emitter:
         bank, address = self._dram.locate(view.buffer)
         start, stop = (address + element * ELEMENT_BYTES[view.dtype] for element in view.span())
         return [Region(bank, start, stop)]
+
+
+class Rings:
+    """A stage's rings. The first few are pinned, and the rest are placed anew for each stripe."""
+
+    def __init__(self, requests: Sequence[SpaceRequest], pinned: int) -> None:
+        self._lasting, self._passing = requests[:pinned], requests[pinned:]
+        self._pinned: list[Ring] = []
+
+    def renew(self, emitter: Emitter) -> list[Ring]:
+        self._pinned = self._pinned or list(map(emitter.pin, self._lasting))
+        return self._pinned + emitter.allocate(self._passing)

@@ -1,4 +1,4 @@
-"""Places a stage's buffers in local memory."""
+"""Places a stage's slots in local memory."""
 
 from __future__ import annotations
 
@@ -51,29 +51,36 @@ class Ring:
 
 
 class LocalMemory:
-    """A stage has all of local memory, but keeps clear of the last partitions' slots where it can.
+    """A stage has what lies above `floor`, but keeps clear of the last partitions' slots where it can.
 
-    That is what leaves its first copies free to rise past their compute.
+    That is what leaves its first copies free to rise past their compute. With `rotates` it also starts where
+    the stage before ended, so that a slot is reused as late as can be and the DMA thread can run far ahead.
     """
 
-    def __init__(self, depth: int, max_copy_movements: int) -> None:
-        self._depth = depth
+    def __init__(self, depth: int, max_copy_movements: int, rotates: bool) -> None:
+        self.floor = 0
+        self._depth, self._rotates, self._cursor = depth, rotates, 0
         self._recent: deque[Collection[Region]] = deque(maxlen=min(max_copy_movements + 1, _LONGEST_MEMORY))
 
     def note_partition(self, slots: Collection[Region]) -> None:
         self._recent.appendleft(slots)
 
     def place(self, requests: Sequence[SpaceRequest]) -> list[Ring]:
-        assert vectors_needed(requests) <= self._depth
+        assert self.floor + vectors_needed(requests) <= self._depth
         busy = [[(start, stop) for _, start, stop in slots] for slots in self._recent]
         avoiding = [list(itertools.chain(*busy[:count])) for count in range(len(busy), -1, -1)]
-        # Keeping clear can fragment the memory. Packing from address 0 cannot.
-        addresses = self._try(requests, avoiding) or self._try(requests, [[]])
+        # Keeping clear can fragment the memory. Packing from the floor cannot.
+        starts = (self._cursor, self.floor) if self._cursor > self.floor else (self.floor,)
+        addresses = (
+            self._try(requests, avoiding, starts)
+            or (self._try(requests, avoiding, starts[1:]) if starts[1:] else None)
+            or self._try(requests, [[]], (self.floor,))
+        )
         assert addresses is not None
         return [Ring(request.size, slots) for request, slots in zip(requests, addresses, strict=True)]
 
     def _try(
-        self, requests: Sequence[SpaceRequest], avoiding: list[list[tuple[int, int]]]
+        self, requests: Sequence[SpaceRequest], avoiding: list[list[tuple[int, int]]], starts: Sequence[int]
     ) -> list[list[int]] | None:
         """Every ring's first slot is placed before any second one, since it is needed sooner."""
         addresses: list[list[int]] = [[] for _ in requests]
@@ -83,18 +90,18 @@ class LocalMemory:
                 if turn > slots or not size:
                     continue
                 length = size * (slots - turn + 1 if turn == _SEPARATE_SLOTS else 1)
-                gaps = (_first_gap(length, taken + busy) for busy in avoiding)
+                gaps = (first_gap(length, taken + busy, start) for busy in avoiding for start in starts)
                 start = next((gap for gap in gaps if gap + length <= self._depth), None)
                 if start is None:
                     return None
                 taken.append((start, start + length))
                 placed.extend(range(start, start + length, size))
+        self._cursor = taken[-1][1] if taken and self._rotates else self._cursor
         return addresses
 
 
-def _first_gap(size: int, taken: Iterable[tuple[int, int]]) -> int:
-    """The lowest address with so much room between the intervals that are taken."""
-    address = 0
+def first_gap(size: int, taken: Iterable[tuple[int, int]], address: int = 0) -> int:
+    """The lowest address from this one with so much room between the intervals that are taken."""
     for start, stop in sorted(taken):
         if start - address >= size:
             break

@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from reference_compiler.ir import instructions
+from reference_compiler.ir.cascade import Tiled
+from reference_compiler.ir.chip import Placed
 from reference_compiler.ir.instructions import ELEMENT_BYTES
 from reference_compiler.ir.stage import Copy, Map
+from reference_compiler.ir.unit import Options
 from reference_compiler.ir.vector import OperandValue
-from reference_compiler.ir.view import View, dense_strides, merge_axes
-from reference_compiler.lowering.tiling.emitter import Emitter, Tiler
+from reference_compiler.ir.view import Buffer, View, dense_strides, merge_axes
+from reference_compiler.lowering.arithmetic import stored
+from reference_compiler.lowering.tiling.emitter import Emitter, Rings
 from reference_compiler.lowering.tiling.local_memory import DoesNotFit, SpaceRequest, vectors_needed
 from reference_compiler.lowering.tiling.output_stage import OutputStage
+from reference_compiler.lowering.tiling.tiler import PARTITION_CYCLES, Estimate, Share
 from reference_compiler.lowering.tiling.transfers import divide_up, spans, two_levels
 from reference_compiler.lowering.tiling.vector_code import Tile, VectorCode
 from reference_compiler.machine.isa import Simd
 from reference_compiler.numerics.fixed_point import INT32_MAX, INT32_MIN
 from reference_compiler.tflite.model import Shape
 
-_PARTITION_CYCLES = 64
+_S = TypeVar("_S", Copy, Map)
+_PARTITION_COST = 64
 """About what one more partition costs in Waits, Configures and parameter loads."""
 _IDENTITIES = {Simd.ADD: 0, Simd.MIN: INT32_MAX, Simd.MAX: INT32_MIN}
 _ACROSS_LANES = {Simd.ADD: Simd.LANE_SUM, Simd.MIN: Simd.LANE_MIN, Simd.MAX: Simd.LANE_MAX}
@@ -38,21 +45,42 @@ class _Piece(NamedTuple):
     operands: list[View]
 
 
-def plan_map(stage: Copy | Map, emitter: Emitter) -> Tiler:
-    groups = _pieces(stage, emitter.array_size)
+def as_map(copy: Copy) -> Map:
+    """Only the compute unit moves values within the chip."""
+    return Map(copy.reads, copy.output, stored(OperandValue(0), copy.output.dtype))
+
+
+def keeps_lanes(stage: Copy | Map) -> bool:
+    """Whether its last axis can lie across the lanes, as it does in a buffer on the chip."""
+    return all(view.fills_lanes or not view.strides[-1] for view in (*stage.reads, stage.output))
+
+
+def _stripe(stage: _S, rows: range | None) -> _S:
+    if rows is None:
+        return stage
+    output, *reads = (view.along(1, rows) for view in (stage.output, *stage.reads))
     if isinstance(stage, Copy):
-        return _CopyTiler([piece for (piece,) in groups], emitter)
-    return _MapTiler(stage, groups, emitter)
+        return replace(stage, source=reads[0], output=output)
+    return replace(stage, operands=tuple(reads), output=output)
 
 
-def _pieces(stage: Copy | Map, array_size: int) -> list[list[_Piece]]:
+def _first_stripe(stage: _S, rows: int | None) -> _S:
+    return _stripe(stage, None if rows is None else range(min(rows, stage.output.shape[1])))
+
+
+def _pieces(stage: Copy | Map, array_size: int, on_chip: Collection[Buffer] = ()) -> list[list[_Piece]]:
     """The full blocks of lanes and the rest. Pieces that make the same outputs are in one list."""
     shape = stage.reads[0].shape
     views = [stage.output.broadcast(shape), *stage.reads]
-    axes = merge_axes(list(zip(shape, *(view.strides for view in views), strict=True)))
-    # The compute unit can spread one lane over all, or reduce them to one, and the DMA unit cannot.
-    allowed = {1} if isinstance(stage, Copy) else {0, 1}
-    size, *steps = axes.pop() if axes and allowed.issuperset(axes[-1][1:]) else (1,) * (len(views) + 1)
+    given, single = list(zip(shape, *(view.strides for view in views), strict=True)), (1,) * (len(views) + 1)
+    if any(view.buffer in on_chip for view in views):
+        axes = merge_axes(given[:-1])
+        size, *steps = given[-1] if shape and shape[-1] > 1 else single
+    else:
+        axes = merge_axes(given)
+        # The compute unit can spread one lane over all, or reduce them to one, and the DMA unit cannot.
+        allowed = {1} if isinstance(stage, Copy) else {0, 1}
+        size, *steps = axes.pop() if axes and allowed.issuperset(axes[-1][1:]) else single
 
     pieces = []
     full, left = divmod(size, array_size)
@@ -96,78 +124,150 @@ def _distinct(view: View, tile: Sequence[range]) -> View:
     return view.take(*ranges, range(view.shape[-1]))
 
 
-def _local_strides(distinct: View) -> tuple[int, ...]:
-    """In positions."""
-    shape = distinct.shape[:-1]
-    return tuple(stride * (size > 1) for size, stride in zip(shape, dense_strides(shape), strict=True))
+def _broadcast(placed: Placed, distinct: View) -> tuple[int, ...]:
+    return tuple(stride * (size > 1) for size, stride in zip(distinct.shape, placed.strides, strict=False))
 
 
-class _CopyTiler:
-    def __init__(self, pieces: list[_Piece], emitter: Emitter) -> None:
-        self.pieces, self.emitter = pieces, emitter
-        self.width = ELEMENT_BYTES[pieces[0].output.dtype]
-        if self.width > emitter.local_depth:
-            raise DoesNotFit(self.width, 0)
+def _moved(view: View) -> int:
+    """The vectors of a piece's view."""
+    steps = zip(view.shape[:-1], view.strides, strict=False)
+    return math.prod(size for size, stride in steps if stride) * ELEMENT_BYTES[view.dtype]
+
+
+def _positions(groups: list[list[_Piece]]) -> list[int]:
+    return [math.prod(piece.kept + piece.reduced) for group in groups for piece in group]
+
+
+@dataclass(frozen=True)
+class CopyTiler:
+    """From DRAM to DRAM."""
+
+    stage: Copy
+    options: Options
+
+    def estimate(self, on_chip: Collection[Buffer], rows: int | None) -> Estimate:
+        pieces = [piece for (piece,) in _pieces(_first_stripe(self.stage, rows), self.options.array_size)]
+        saved = sum(_moved(piece.output) for piece in pieces)
+        loaded = sum(_moved(piece.operands[0]) for piece in pieces)
+        return Estimate(0, loaded, saved, 0, min(saved, self.options.useful_tile))
+
+    def plan(self, share: Share) -> Tiled:
+        width = ELEMENT_BYTES[self.stage.output.dtype]
+        if width > share.memory:
+            raise DoesNotFit(width, 0)
         # Half of local memory, so that the neighbouring stages can overlap with this one.
-        half = max(emitter.local_depth // (2 * self.width), 1)
-        self.capacity = min(half, max(math.prod(piece.kept) for piece in pieces))
+        half, (_, loaded, saved, *_) = max(share.memory // (2 * width), 1), self.estimate((), None)
+        cycles = (loaded + saved) * self.options.dram_latency + PARTITION_CYCLES
+        return Tiled(cycles, int(saved) // (half * width), partial(self._emit, half))
 
-    def emit(self) -> None:
-        emitter = self.emitter
-        (ring,) = emitter.allocate([SpaceRequest(self.capacity * self.width)])
-        for piece in self.pieces:
-            (source,) = piece.operands
-            for tile in _tiles(piece.kept, _box(piece.kept, self.capacity)):
-                distinct = _distinct(source, tile)
+    def _emit(self, most: int, emitter: Emitter, rows: range | None) -> None:
+        groups = _pieces(_stripe(self.stage, rows), emitter.array_size)
+        capacity = min(most, max(_positions(groups)))
+        (ring,) = emitter.allocate([SpaceRequest(capacity * ELEMENT_BYTES[self.stage.output.dtype])])
+        for (piece,) in groups:
+            for tile in _tiles(piece.kept, _box(piece.kept, capacity)):
+                distinct = _distinct(piece.operands[0], tile)
                 output = piece.output.take(*tile, range(piece.lanes))
-                emitter.save(emitter.fetch(ring, distinct), output, _local_strides(distinct))
+                emitter.save(
+                    emitter.fetch(ring, distinct), output, _broadcast(Placed.dense(0, distinct), distinct)
+                )
                 emitter.end_partition()
 
 
-class _MapTiler:
-    def __init__(self, stage: Map, groups: list[list[_Piece]], emitter: Emitter) -> None:
-        self.stage, self.groups, self.emitter = stage, groups, emitter
+class MapTiler:
+    def __init__(self, stage: Map, options: Options) -> None:
+        self.stage, self.options = stage, options
         self.result = VectorCode(stage.result.value)
         self.term = VectorCode(stage.reduction.term) if stage.reduction else None
         inner = self.result.codes + (self.term.codes if self.term else [])
-        self.output_stage = OutputStage(emitter, stage.result, inner)
-        self.capacity, self.slots = self._capacity()
+        self.output_stage = OutputStage(options, stage.result, inner)
+        self.registers = max(self.result.registers, self.term.registers + 1 if self.term else 0)
 
-    def _requests(self, positions: int, slots: int) -> list[SpaceRequest]:
+    def estimate(self, on_chip: Collection[Buffer], rows: int | None) -> Estimate:
+        return self._estimate(
+            _pieces(_first_stripe(self.stage, rows), self.options.array_size, on_chip), on_chip
+        )
+
+    def _estimate(self, groups: list[list[_Piece]], on_chip: Collection[Buffer]) -> Estimate:
+        pieces, positions = [piece for group in groups for piece in group], _positions(groups)
+        outputs = sum(_moved(group[0].output) for group in groups)
+        each = (self.term.cycles + 2 if self.term else self.result.cycles) - len(self.stage.operands)
+        each += sum(ELEMENT_BYTES[view.dtype] for view in self.stage.operands)
+        partitions = sum(
+            divide_up(count * self.registers, self.options.accumulator_depth) for count in positions
+        )
+        tile = min(max(positions), divide_up(self.options.useful_tile, 4))
+        return Estimate(
+            sum(positions) * each + outputs + partitions * PARTITION_CYCLES,
+            sum(_moved(view) for piece in pieces for view in piece.operands if view.buffer not in on_chip),
+            outputs * (self.stage.output.buffer not in on_chip),
+            self.output_stage.record_size + self.output_stage.table_vectors,
+            vectors_needed(self._requests(tile, 1 + self.options.overlaps, on_chip)),
+        )
+
+    def _requests(self, positions: int, slots: int, on_chip: Collection[Buffer]) -> list[SpaceRequest]:
         tiles = (self.stage.output, *self.stage.operands)
         return [
             SpaceRequest(self.output_stage.record_size),
             self.output_stage.table_request,
             SpaceRequest(positions * self.output_stage.scratch_width),
-            *(SpaceRequest(positions * ELEMENT_BYTES[view.dtype], slots) for view in tiles),
+            *(
+                SpaceRequest(positions * ELEMENT_BYTES[v.dtype] * (v.buffer not in on_chip), slots)
+                for v in tiles
+            ),
         ]
 
-    def _capacity(self) -> tuple[int, int]:
-        """The positions in a tile, and the slots for each operand."""
-        emitter = self.emitter
-        registers = max(self.result.registers, self.term.registers + 1 if self.term else 0)
-        total = max(math.prod(piece.kept + piece.reduced) for group in self.groups for piece in group)
-        wanted = min(total, emitter.accumulator_depth // registers)
-        if emitter.options.overlaps:
+    def plan(self, share: Share) -> Tiled:
+        options, on_chip = self.options, share.on_chip
+        groups = _pieces(_first_stripe(self.stage, share.rows), options.array_size, on_chip)
+        positions, estimate = _positions(groups), self._estimate(groups, on_chip)
+        wanted = min(max(positions), options.accumulator_depth // self.registers)
+        if options.overlaps and estimate.loaded + estimate.saved:
             # Only the first load and the last save stay exposed. This balances them against more partitions.
-            wanted = min(wanted, math.isqrt(total * _PARTITION_CYCLES))
-        fixed = vectors_needed(self._requests(0, 1))
-        for slots in (2, 1) if emitter.options.overlaps else (1,):
-            each = vectors_needed(self._requests(1, slots)) - fixed
-            if (capacity := min(wanted, (emitter.local_depth - fixed) // each)) > 0:
-                return capacity, slots
-        raise DoesNotFit(fixed + each, registers)
+            wanted = min(wanted, math.isqrt(max(positions) * _PARTITION_COST))
+        room = share.memory - estimate.constants * (not share.pinned)
+        for slots in (2, 1) if options.overlaps else (1,):
+            each = vectors_needed(self._requests(1, slots, on_chip)) - estimate.constants
+            if room >= 0 and (capacity := min(wanted, room // each if each else wanted)) > 0:
+                moved = estimate.loaded + estimate.saved + estimate.constants
+                tiles = sum(divide_up(count, capacity) for count in positions)
+                emission = _Emission(self, capacity, self._requests(capacity, slots, on_chip), share.pinned)
+                cycles = options.together(estimate.compute, moved * options.dram_latency)
+                return Tiled(cycles, tiles * len((self.term or self.result).steps), emission.emit)
+        raise DoesNotFit(estimate.constants + each, self.registers)
 
-    def emit(self) -> None:
-        rings = self.emitter.allocate(self._requests(self.capacity, self.slots))
-        self.records, self.tables, self.scratch, self.output, *self.operands = rings
-        for group in self.groups:
-            boxes = [_box(piece.reduced, self.capacity) for piece in group]
-            kept = group[0].kept
-            for tile in _tiles(kept, _box(kept, self.capacity // max(map(math.prod, boxes)))):
-                if self.term:
-                    self._reduce(self.term, group, boxes, tile)
-                self._finish(group[0], tile)
+
+class _Emission:
+    def __init__(self, tiler: MapTiler, capacity: int, requests: list[SpaceRequest], pinned: bool) -> None:
+        self.stage, self.result, self.term, self.output_stage = (
+            tiler.stage,
+            tiler.result,
+            tiler.term,
+            tiler.output_stage,
+        )
+        self.capacity, self.rings = capacity, Rings(requests, pinned=2 * pinned)
+
+    def emit(self, emitter: Emitter, rows: range | None) -> None:
+        self.emitter = emitter
+        self.records, self.tables, self.scratch, self.output, *self.operands = self.rings.renew(emitter)
+        for part in self._unwrapped(rows):
+            for group in _pieces(_stripe(self.stage, part), emitter.array_size, emitter.on_chip):
+                boxes = [_box(piece.reduced, self.capacity) for piece in group]
+                kept = group[0].kept
+                for tile in _tiles(kept, _box(kept, self.capacity // max(map(math.prod, boxes)))):
+                    if self.term:
+                        self._reduce(self.term, group, boxes, tile)
+                    self._finish(group[0], tile)
+
+    def _unwrapped(self, rows: range | None) -> list[range | None]:
+        """Cuts the rows wherever a rolling buffer wraps."""
+        if rows is None:
+            return [None]
+        cuts = {0, len(rows)}
+        for view in (self.stage.output, *self.stage.operands):
+            if home := self.emitter.on_chip.get(view.buffer):
+                cuts.update(run.start for run, _ in home.place(view.at([0])).runs(rows))
+        return [rows[start:stop] for start, stop in itertools.pairwise(sorted(cuts))]
 
     def _reduce(
         self, term: VectorCode, group: list[_Piece], boxes: list[Shape], kept: tuple[range, ...]
@@ -177,11 +277,11 @@ class _MapTiler:
         emitter, combine = self.emitter, self.stage.reduction.combine
         outputs = math.prod(map(len, kept))
         emitter.compute(instructions.simd(Simd.MOVE, (outputs, 1), (0, 1, 0), None, _IDENTITIES[combine]))
-        parts = [
+        parts = (
             (piece, part)
             for piece, box in zip(group, boxes, strict=True)
             for part in _tiles(piece.reduced, box)
-        ]
+        )
         for number, (piece, part) in enumerate(parts):
             if number:
                 emitter.end_partition()
@@ -193,30 +293,28 @@ class _MapTiler:
 
     def _finish(self, piece: _Piece, kept: tuple[range, ...]) -> None:
         whole = kept + (range(1),) * len(piece.reduced)
-        tile = self._tile(piece, whole, 0, self.term is None)
-        slot = self.emitter.claim(self.output)
-        tile.store(self.stage.result, tile.positions, self.result.emit(self.emitter, tile), slot.start)
-        self.emitter.save(slot, _distinct(piece.output, whole))
+        tile, output = self._tile(piece, whole, 0, self.term is None), _distinct(piece.output, whole)
+        target, sizes = self.emitter.write(self.output, output), output.shape[:-1]
+        axes = list(zip(sizes, target.strides, dense_strides(sizes), strict=True))
+        tile.store(self.stage.result, two_levels(axes, target.address, self.result.emit(self.emitter, tile)))
         self.emitter.end_partition()
 
     def _tile(self, piece: _Piece, ranges: tuple[range, ...], first_register: int, reads: bool) -> Tile:
         emitter, sizes = self.emitter, tuple(map(len, ranges))
         positions = math.prod(sizes)
-        record = self.output_stage.fetch_records(self.records)
+        record = self.output_stage.fetch_records(emitter, self.records)
         scratch = emitter.claim(self.scratch).start if self.output_stage.scratch_width else 0
         views = [_distinct(view, ranges) for view in piece.operands] if reads else []
-        slots = [emitter.fetch(ring, view) for ring, view in zip(self.operands, views, strict=False)]
+        places = [emitter.read(ring, view) for ring, view in zip(self.operands, views, strict=False)]
 
         def load(operand: OperandValue, address: int) -> None:
-            view = views[operand.index]
-            local = [stride * ELEMENT_BYTES[view.dtype] for stride in _local_strides(view)]
-            axes = list(zip(sizes, local, dense_strides(sizes), strict=True))
-            for walks in two_levels(axes, slots[operand.index].start, address):
+            view, placed = views[operand.index], places[operand.index]
+            axes = list(zip(sizes, _broadcast(placed, view), dense_strides(sizes), strict=True))
+            for walks in two_levels(axes, placed.address, address):
                 emitter.compute(instructions.move_in(view.dtype, *walks, operand.zero_point))
             if view.shape[-1] < piece.lanes:
                 register = address, 1, 0
                 emitter.compute(instructions.simd(Simd.LANE_SUM, (positions, 1), register, register, 1))
 
-        return Tile(
-            positions, first_register, load, partial(self.output_stage.store, self.tables, record), scratch
-        )
+        store = partial(self.output_stage.store, emitter, self.tables, record)
+        return Tile(positions, first_register, load, store, scratch)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from reference_compiler.ir import instructions
-from reference_compiler.ir.instructions import ELEMENT_BYTES
+from reference_compiler.ir.instructions import ELEMENT_BYTES, Walks
 from reference_compiler.ir.task import Kind
+from reference_compiler.ir.unit import Options
 from reference_compiler.ir.vector import Codes
 from reference_compiler.ir.view import View
 from reference_compiler.lowering.tiling.emitter import Emitter
@@ -31,10 +32,9 @@ class OutputStage:
     """Each block of output channels has a record: its bias, then the parameters of each rescale."""
 
     def __init__(
-        self, emitter: Emitter, result: Codes, inner: Sequence[Codes], bias: Integers | None = None
+        self, options: Options, result: Codes, inner: Sequence[Codes], bias: Integers | None = None
     ) -> None:
-        self._emitter = emitter
-        self._lanes = lanes = emitter.array_size
+        self._lanes = lanes = options.array_size
         self._blocks = 1 if bias is None else divide_up(len(bias), lanes)
         self.scratch_width = max((ELEMENT_BYTES[codes.dtype] for codes in inner), default=0)
 
@@ -58,10 +58,9 @@ class OutputStage:
             if codes.table is not None
         }
         longest = max((table.shape[0] for table in self._tables.values()), default=0)
-        share = emitter.local_depth // (_TABLE_SHARE * max(len(self._tables), 1))
+        share = options.local_depth // (_TABLE_SHARE * max(len(self._tables), 1))
         # Pieces are a multiple of eight vectors, so that no entry is cut in two.
         self.table_request = SpaceRequest(min(longest, max(share // 8, 1) * 8), len(self._tables))
-        self._loaded_table: Integers | None = None
 
     def _in_blocks(self, values: Integers, dtype: str) -> Array:
         """[blocks, vectors, bytes], from values that repeat over the channels."""
@@ -72,40 +71,41 @@ class OutputStage:
         data = table.astype(dtype).tobytes()
         return np.frombuffer(data + bytes(-len(data) % self._lanes), np.uint8).reshape(-1, self._lanes)
 
-    def fetch_records(self, ring: Ring, blocks: range = range(1)) -> int:
+    @property
+    def table_vectors(self) -> int:
+        return self.table_request.size * self.table_request.slots
+
+    def fetch_records(self, emitter: Emitter, ring: Ring, blocks: range = range(1)) -> int:
         if self._records is None:
             return 0
-        return self._emitter.fetch(ring, self._records.along(0, blocks), Kind.WEIGHTS).start
+        return emitter.fetch(ring, self._records.along(0, blocks), Kind.WEIGHTS).start
 
     def store(
-        self, tables: Ring, record: int, codes: Codes, positions: int, source: int, target: int
+        self, emitter: Emitter, tables: Ring, record: int, codes: Codes, walks: Iterable[Walks]
     ) -> None:
+        """Each of the walks is over local memory and then over the accumulators."""
         rescale, lookup = RescaleMode.NONE, LookupMode.NONE
         if codes.table is not None:
             lookup = LookupMode.INTERPOLATE if codes.interpolates else LookupMode.DIRECT
-            self._load_table(tables, codes.table, codes.dtype)
+            self._load_table(emitter, tables, codes.table, codes.dtype)
         if codes.rescale:
             rescale = _MODES[codes.rescale.rounding]
             parameters = record + self._rescales[codes]
-            self._emitter.compute(instructions.load_rescale(_multiplier_type(codes.rescale), parameters))
+            emitter.compute(instructions.load_rescale(_multiplier_type(codes.rescale), parameters))
         settings = int(rescale), codes.zero_point, codes.low, codes.high, int(lookup)
-        local = target, ELEMENT_BYTES[codes.dtype], 0
-        self._emitter.compute(
-            instructions.move_out(codes.dtype, (positions, 1), local, (source, 1, 0), settings)
-        )
+        emitter.compute(*(instructions.move_out(codes.dtype, *each, settings) for each in walks))
 
-    def _load_table(self, ring: Ring, table: Integers, dtype: str) -> None:
-        if table is self._loaded_table:
+    def _load_table(self, emitter: Emitter, ring: Ring, table: Integers, dtype: str) -> None:
+        vectors = self._tables[id(table)]
+        if vectors is emitter.loaded_table:
             return
-        self._loaded_table, vectors = table, self._tables[id(table)]
+        emitter.loaded_table = vectors
         for piece in spans(vectors.shape[0], self.table_request.size):
-            slot = self._emitter.fetch(ring, vectors.along(0, piece), Kind.TABLE)
+            slot = emitter.fetch(ring, vectors.along(0, piece), Kind.TABLE)
             start, stop = (
                 vector * self._lanes // ELEMENT_BYTES[dtype] for vector in (piece.start, piece.stop)
             )
-            self._emitter.compute(
-                instructions.load_table(dtype, slot.start, range(start, min(stop, len(table))))
-            )
+            emitter.compute(instructions.load_table(dtype, slot.start, range(start, min(stop, len(table)))))
 
 
 def _multiplier_type(rescale: Rescale) -> str:

@@ -8,16 +8,15 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from reference_compiler.ir import instructions
+from reference_compiler.ir.chip import Placed
 from reference_compiler.ir.dram import Address
-from reference_compiler.ir.instructions import ELEMENT_BYTES, Counts, Row, Walk
-from reference_compiler.ir.view import View, dense_strides, merge_axes
+from reference_compiler.ir.instructions import ELEMENT_BYTES, Counts, Row, Walk, Walks
+from reference_compiler.ir.view import View, merge_axes
 from reference_compiler.machine.isa import INDEX_BYTES, Direction
 from reference_compiler.tflite.model import Shape
 
 
-def two_levels(
-    axes: Sequence[tuple[int, ...]], first: int, second: int
-) -> Iterator[tuple[Counts, Walk, Walk]]:
+def two_levels(axes: Sequence[tuple[int, ...]], first: int, second: int) -> Iterator[Walks]:
     """Each axis is a size and a stride on either side. The two longest go into the instruction."""
     inner, outer, *rest = *sorted(merge_axes(axes), key=lambda axis: -axis[0]), (1, 0, 0), (1, 0, 0)
     offsets = [[(i * one, i * other) for i in range(size)] for size, one, other in rest if size > 1]
@@ -26,39 +25,30 @@ def two_levels(
         yield (inner[0], outer[0]), (one, inner[1], outer[1]), (other, inner[2], outer[2])
 
 
-def transfer(
-    direction: Direction,
-    view: View,
-    buffer: Address,
-    local: int,
-    local_strides: Sequence[int] | None,
-    array_size: int,
-) -> list[Row]:
-    """The last axis lies across the lanes. In local memory, the blocks of lanes follow one another, each
-    row-major unless `local_strides` (in positions) says otherwise.
-    """
+def transfer(direction: Direction, view: View, buffer: Address, local: Placed, array_size: int) -> list[Row]:
     bank, address = buffer
     width = ELEMENT_BYTES[view.dtype]
     address += view.offset * width
-    moves = _moves(view.shape, view.strides, tuple(local_strides or ()), width, array_size)
     return [
         instructions.dma(
             direction,
             bank,
             view.dtype,
             counts,
-            (local + here[0], *here[1:]),
+            (local.address + here[0], *here[1:]),
             (address + there[0], *there[1:]),
             lanes,
         )
-        for counts, here, there, lanes in moves
+        for counts, here, there, lanes in _moves(
+            view.shape, view.strides, local.strides, local.block, width, array_size
+        )
     ]
 
 
 def indexed_transfer(
     source: View, indices: View, buffers: tuple[Address, Address], local: int, array_size: int
 ) -> list[Row]:
-    """Loads source[:, indices, :], laid out as `transfer` would. The indices take the outer stride."""
+    """Loads source[:, indices, :], laid out as `Placed.dense` says. The indices take the outer stride."""
     (bank, address), (index_bank, index_address) = buffers
     width, (outer, limit, channels) = ELEMENT_BYTES[source.dtype], source.shape
     bounds = index_address + indices.offset * INDEX_BYTES, limit
@@ -81,17 +71,16 @@ def indexed_transfer(
     return rows
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _moves(
-    view_shape: Shape, strides: Shape, local_strides: Shape, width: int, array_size: int
+    view_shape: Shape, strides: Shape, local_strides: Shape, local_block: int, width: int, array_size: int
 ) -> list[tuple[Counts, Walk, Walk, int]]:
     """From address 0 on both sides, with the lanes that each fills. Most tiles of a stage have one layout."""
     shape, channels = view_shape[:-1], view_shape[-1]
     axes = [
-        (size, here * width, there * width)
-        for size, here, there in zip(shape, local_strides or dense_strides(shape), strides, strict=False)
+        (size, here, there * width) for size, here, there in zip(shape, local_strides, strides, strict=False)
     ]
-    block = math.prod(shape) * width, array_size * width
+    block = local_block, array_size * width
     full, left = divmod(channels, array_size)
     return [
         (*walks, lanes)
@@ -99,6 +88,12 @@ def _moves(
         if blocks and lanes
         for walks in two_levels([(blocks, *block), *axes], first * block[0], first * block[1])
     ]
+
+
+def vectors(view: View, array_size: int) -> int:
+    """That it takes in local memory."""
+    *shape, channels = view.shape or (1,)
+    return math.prod(shape) * divide_up(channels, array_size) * ELEMENT_BYTES[view.dtype]
 
 
 def spans(total: int, most: int) -> list[range]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from reference_compiler.ir import instructions
-from reference_compiler.ir.instructions import ELEMENT_BYTES, Walk
+from reference_compiler.ir.instructions import ELEMENT_BYTES, Walk, Walks
 from reference_compiler.ir.vector import ACCUMULATED, Applied, Codes, OperandValue, Value
 from reference_compiler.lowering.tiling.emitter import Emitter
 from reference_compiler.machine.isa import Simd
@@ -27,8 +28,8 @@ class Tile(NamedTuple):
     first_register: int
     load: Callable[[OperandValue, int], None] | None
     """Moves an operand to an accumulator address."""
-    store: Callable[[Codes, int, int, int], None]
-    """Sends so many positions through the output stage, from an accumulator address to a local one."""
+    store: Callable[[Codes, Iterable[Walks]], None]
+    """Sends values through the output stage."""
     scratch: int
 
 
@@ -57,11 +58,11 @@ class VectorCode:
             )
         self._result = homes[root]
 
-    @property
+    @cached_property
     def codes(self) -> list[Codes]:
         return [step.value for step in self.steps if isinstance(step.value, Codes)]
 
-    @property
+    @cached_property
     def cycles(self) -> int:
         """For each position, roughly."""
         return len(self.steps) + sum(2 * ELEMENT_BYTES[codes.dtype] - 1 for codes in self.codes)
@@ -80,8 +81,8 @@ class VectorCode:
                 second = value.second if isinstance(value.second, int) else register(arguments[1])
                 emitter.compute(instructions.simd(value.operation, counts, target, first, second))
             elif isinstance(value, Codes):
-                tile.store(value, tile.positions, register(arguments[0])[0], tile.scratch)
                 scratch = tile.scratch, ELEMENT_BYTES[value.dtype], 0
+                tile.store(value, [(counts, scratch, register(arguments[0]))])
                 emitter.compute(instructions.move_in(value.dtype, counts, scratch, target))
             else:
                 assert isinstance(value, OperandValue)

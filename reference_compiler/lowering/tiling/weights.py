@@ -14,10 +14,13 @@ from reference_compiler.lowering.tiling.transfers import divide_up, spans
 
 
 class Channels:
-    """A pool is like a depthwise filter. Grouped filters become dense ones with zeros between the groups."""
+    """A pool is like a depthwise filter. Grouped filters become dense ones with zeros between the groups.
 
-    def __init__(self, window: WindowStage, array_size: int) -> None:
-        self.array_size = array_size
+    A filter that runs `lanewise` leaves the array out, and so has one row of weights and no zeros.
+    """
+
+    def __init__(self, window: WindowStage, array_size: int, lanewise: bool = False) -> None:
+        self.array_size, self.lanewise = array_size, lanewise
         inputs, outputs = window.source.shape[-1], window.output.shape[-1]
         groups = window.kernel.groups if isinstance(window.kernel, Filter) else inputs
         self.group_inputs, self.group_outputs = inputs // groups, outputs // groups
@@ -33,7 +36,9 @@ class Channels:
         """Every block of outputs reads the same inputs."""
         depth = max(map(len, self.inputs))
         self.depth_blocks = divide_up(depth, array_size)
-        self.array_rows = min(depth, array_size)
+        self.array_rows = 1 if lanewise else min(depth, array_size)
+        self.aligned = not any(inputs.start % array_size for inputs in self.inputs)
+        """Each block of outputs reads from the start of a block of inputs."""
 
     def read(self, block: int, depth_blocks: range) -> range:
         return self.inputs[block][depth_blocks.start * self.array_size : depth_blocks.stop * self.array_size]
@@ -79,7 +84,7 @@ class Weights:
         blocks, lanes = len(channels.outputs), channels.array_size
         shape = blocks * lanes, channels.depth_blocks * channels.array_rows, height, width
         dense = np.full(shape, self._kernel.weight_zero_point, values.dtype)
-        if self._kernel.groups == 1:
+        if self._kernel.groups == 1 or channels.lanewise:
             dense[:filters, :depth] = values.transpose(0, 3, 1, 2)
         else:
             outputs = np.arange(filters)

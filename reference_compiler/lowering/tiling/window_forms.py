@@ -1,14 +1,18 @@
-"""Other ways to write a window stage, which compute the same and may cost less."""
+"""Other ways to write a stage as windows, which compute the same and may cost less."""
 
 from __future__ import annotations
 
 import itertools
+import sys
 from dataclasses import replace
 
 import numpy as np
 
-from reference_compiler.ir.stage import Filter, WindowAxis, WindowStage
-from reference_compiler.ir.view import View
+from reference_compiler.ir.instructions import ELEMENT_BYTES
+from reference_compiler.ir.stage import Copy, Filter, WindowAxis, WindowStage
+from reference_compiler.ir.vector import ACCUMULATED
+from reference_compiler.ir.view import View, merge_axes
+from reference_compiler.lowering.arithmetic import stored
 from reference_compiler.lowering.tiling.transfers import divide_up
 
 
@@ -22,10 +26,49 @@ def without_skipped_pixels(window: WindowStage) -> WindowStage:
     return replace(window, source=source, rows=axes[0], columns=axes[1])
 
 
-def with_columns_as_channels(window: WindowStage, array_size: int) -> list[WindowStage]:
+def is_diagonal(window: WindowStage) -> bool:
+    """Whether each output channel is its own input channel times constants."""
+    kernel = window.kernel
+    if not isinstance(kernel, Filter) or isinstance(kernel.weights, View):
+        return False
+    return 1 < kernel.groups == window.source.shape[3] == window.output.shape[3]
+
+
+def as_interleaving(copy: Copy, array_size: int) -> list[Copy | WindowStage]:
+    """A few planes become pixels on the array, with weights of 0 and 1. DMA would move one value at a time.
+
+    Empty for any other copy.
+    """
+    source, output = copy.source, copy.output
+    axes = merge_axes(list(zip(source.shape, source.strides, output.strides, strict=True)))
+    if len(axes) not in (2, 3) or ELEMENT_BYTES[output.dtype] > 2:
+        return []
+    (batch, *between), (pixels, *along), (planes, plane, step) = ([(1, 0, 0)] + axes)[-3:]
+    count, left = divmod(pixels, array_size)
+    if (*along, step) != (1, planes, 1) or planes > array_size or not count:
+        return []
+    rows = source._replace(
+        shape=(batch, count, planes, array_size), strides=(between[0], array_size, plane, 1)
+    )
+    width = array_size * planes
+    mixed = output._replace(shape=(batch, count, 1, width), strides=(between[1], width, width, 1))
+    ones = np.eye(width, dtype=np.int8).reshape(width, 1, array_size, planes).transpose(0, 1, 3, 2)
+    kernel, result = Filter(ones, np.zeros(width, np.int64), 0, 0), stored(ACCUMULATED, output.dtype)
+    rest = (
+        View(view.buffer, view.offset + (pixels - left) * strides[1], (batch, left, planes), strides)
+        for view, strides in ((source, (between[0], 1, plane)), (output, (between[1], planes, 1)))
+    )
+    window = WindowStage(rows, mixed, WindowAxis(count, count), WindowAxis(planes, 1, planes), kernel, result)
+    return [window, Copy(*rest)] if left else [window]
+
+
+def with_columns_as_channels(
+    window: WindowStage, array_size: int, most: int = sys.maxsize
+) -> list[WindowStage]:
     """A row of the filter covers contiguous bytes, so neighbouring pixels can share the lanes.
 
-    Columns where the filter hangs over the edge get stages of their own. Empty where nothing is gained.
+    Columns where the filter hangs over the edge get stages of their own. At `most` so many outputs share
+    a vector. Empty where nothing is gained.
     """
     kernel, source, axis = window.kernel, window.source, window.columns
     depth = source.shape[3]
@@ -54,7 +97,7 @@ def with_columns_as_channels(window: WindowStage, array_size: int) -> list[Windo
         # Lanes that are still free can hold the pixels of the next outputs, which saves loading them again.
         spare_pixels = -len(taps) * depth % array_size // depth
         adjacent = window.output.strides[2] == window.output.shape[3]
-        together = min(1 + spare_pixels // axis.stride, len(columns)) if adjacent else 1
+        together = min(1 + spare_pixels // axis.stride, len(columns), most) if adjacent else 1
         whole = len(columns) // together * together
         parts = (columns[:whole], together), (columns[whole:], len(columns) - whole)
         stages += [_one_tap_wide(window, kernel, taps, *part) for part in parts if part[0]]

@@ -10,19 +10,22 @@ from typing import NamedTuple
 
 from reference_compiler.ir.instructions import ELEMENT_BYTES
 from reference_compiler.ir.stage import Pool, WindowStage
-from reference_compiler.lowering.tiling.emitter import Emitter
+from reference_compiler.ir.unit import Options
 from reference_compiler.lowering.tiling.local_memory import DoesNotFit, SpaceRequest, vectors_needed
 from reference_compiler.lowering.tiling.output_stage import OutputStage
+from reference_compiler.lowering.tiling.tiler import PARTITION_CYCLES, Estimate, Share
 from reference_compiler.lowering.tiling.transfers import divide_up
 from reference_compiler.lowering.tiling.vector_code import VectorCode
 from reference_compiler.lowering.tiling.weights import Channels
 
 _PATIENCE = 8
 """The search ends after so many smaller tiles in a row that bring no gain."""
+_LANEWISE_CONFIGURES = 6
+"""For each tap, since its instructions have other strides and zero points than their neighbours."""
 _SHAPES_TRIED = 3
 """Of the groups, and of the chunks, the largest few that fit."""
-_PARTITION_CYCLES = 12
-"""Waits and Configures."""
+CONSTANT_RINGS = 3
+"""The first requests of a plan are for constants."""
 
 
 class Tiling(NamedTuple):
@@ -46,7 +49,7 @@ class Plan(NamedTuple):
     cycles: float
     tiling: Tiling
     requests: list[SpaceRequest]
-    """For weights, records, input, tables, output, scratch and a bias that is no constant."""
+    """For weights, records, tables, input, output, scratch and a bias that is no constant."""
 
 
 @dataclass(frozen=True)
@@ -57,15 +60,81 @@ class Planner:
     output_stage: OutputStage
     weight_width: int
     """In bytes; 0 for a pool."""
-    emitter: Emitter
+    options: Options
+    share: Share
 
     @property
     def registers(self) -> int:
-        """A max pool needs a second one, for the tap that it compares."""
-        return max(self.code.registers, 2 if self.window.kernel is Pool.MAX else 1)
+        """A max pool needs one for the tap that it compares, and a lanewise filter another for the weights."""
+        return max(
+            self.code.registers, 3 if self.channels.lanewise else 2 if self.window.kernel is Pool.MAX else 1
+        )
+
+    @property
+    def height(self) -> int:
+        """The rows of output that one call emits."""
+        return min(self.share.rows or self.window.rows.output, self.window.rows.output)
+
+    @property
+    def _widths(self) -> tuple[int, int]:
+        """The vectors that DMA moves for a position of the input, and of the output."""
+        source, output = self.window.source, self.window.output
+        return (
+            ELEMENT_BYTES[source.dtype] * (source.buffer not in self.share.on_chip),
+            ELEMENT_BYTES[output.dtype] * (output.buffer not in self.share.on_chip),
+        )
+
+    @property
+    def _constants(self) -> int:
+        window, channels, stage = self.window, self.channels, self.output_stage
+        steps = channels.depth_blocks * window.rows.kernel * window.columns.kernel
+        block = steps * channels.array_rows * self.weight_width + stage.record_size
+        return len(channels.outputs) * block + stage.table_vectors
+
+    def _step_and_finish(self, positions: float) -> tuple[float, float]:
+        """For a block of outputs over a tile: the cycles of one tap of one block of inputs, and of all else."""
+        window, channels = self.window, self.channels
+        rows, width = window.rows, ELEMENT_BYTES[window.source.dtype]
+        swept = positions / (rows.stride * window.columns.stride) if rows.transposed else positions
+        if channels.lanewise:
+            step = self.weight_width + swept * (width + 2) + _LANEWISE_CONFIGURES
+        else:
+            array = channels.array_rows * self.weight_width
+            step = array + (swept + channels.array_size * bool(array)) * width * (self.weight_width or 2)
+        finish = positions * (1 + self.code.cycles + ELEMENT_BYTES[window.output.dtype])
+        return step, finish + self.output_stage.record_size
+
+    def estimate(self) -> Estimate:
+        """For tiles as large as the accumulators, or of a useful size where they need slots."""
+        window, channels, (source_width, output_width) = self.window, self.channels, self._widths
+        rows, columns, slots = window.rows, window.columns, 1 + self.options.overlaps
+        capacity = max(self.options.accumulator_depth // self.registers, 1)
+        if source_width or output_width:
+            capacity = min(capacity, self.options.useful_tile)
+        height, width = next(self._tiles(capacity))
+        tiles = window.output.shape[0] * divide_up(self.height, height) * divide_up(columns.output, width)
+        positions = window.output.shape[0] * self.height * columns.output
+        blocks, taps = len(channels.outputs), rows.kernel * columns.kernel
+        step, finish = self._step_and_finish(positions / tiles)
+        source = rows.reach(height, rows.kernel) * columns.reach(width, columns.kernel) * source_width
+        chunk = min(channels.depth_blocks, 2) * taps * channels.array_rows * self.weight_width
+        streamed = slots * (chunk + self.output_stage.record_size) + self.output_stage.table_vectors
+        return Estimate(
+            tiles * blocks * (channels.depth_blocks * taps * step + finish + PARTITION_CYCLES / 2),
+            source
+            * channels.depth_blocks
+            * (1 if channels.shared else blocks)
+            * positions
+            / (height * width),
+            positions * blocks * output_width,
+            self._constants,
+            (self._constants if tiles > 1 else min(streamed, self._constants))
+            + source * (channels.depth_blocks + slots - 1)
+            + height * width * (slots * output_width + self.output_stage.scratch_width),
+        )
 
     def best(self) -> Plan:
-        for overlaps in (True, False) if self.emitter.options.overlaps else (False,):
+        for overlaps in (True, False) if self.options.overlaps else (False,):
             if plan := self._search(overlaps):
                 return plan
         smallest = self._plan(Tiling((1, 1), 1, (1, 1, 1), False, False, False))
@@ -73,7 +142,7 @@ class Planner:
 
     def _search(self, overlaps: bool) -> Plan | None:
         best, misses = None, 0
-        for tile in self._tiles():
+        for tile in self._tiles(self.options.accumulator_depth // self.registers):
             plans = list(self._fitting(tile, overlaps))
             if not plans:
                 continue
@@ -83,14 +152,13 @@ class Planner:
             else:
                 misses += 1
             loads_once = best.tiling.keeps_weights and best.tiling.keeps_input
-            if misses == _PATIENCE or (loads_once and not overlaps):
+            if misses == _PATIENCE or (loads_once and not (overlaps and any(self._widths))):
                 break
         return best
 
-    def _tiles(self) -> Iterator[tuple[int, int]]:
+    def _tiles(self, capacity: int) -> Iterator[tuple[int, int]]:
         """From large to small. A tile that cuts the width may be several rows high, to share its halo."""
-        height, width = self.window.rows.output, self.window.columns.output
-        capacity = self.emitter.accumulator_depth // self.registers
+        height, width = self.height, self.window.columns.output
         last = None
         while capacity:
             rows = capacity // width or min(math.isqrt(capacity), self.window.rows.kernel)
@@ -125,21 +193,28 @@ class Planner:
                 self._plan(tiling._replace(keeps_input=keeps_input, keeps_weights=keeps_weights))
                 for keeps_input, keeps_weights in choices
             ]
-            if fitting := [
-                plan for plan in plans if vectors_needed(plan.requests) <= self.emitter.local_depth
-            ]:
+            if fitting := list(filter(self._fits, plans)):
                 return fitting
         return []
+
+    def _fits(self, plan: Plan) -> bool:
+        if not self.share.pinned:
+            return vectors_needed(plan.requests) <= self.share.memory
+        return (
+            plan.tiling.keeps_weights
+            and vectors_needed(plan.requests[:CONSTANT_RINGS]) <= self._constants
+            and vectors_needed(plan.requests[CONSTANT_RINGS:]) <= self.share.memory
+        )
 
     def _plan(self, tiling: Tiling) -> Plan:
         window, channels, stage = self.window, self.channels, self.output_stage
         rows, columns = window.rows, window.columns
         (height, width), group, (depth, tap_rows, tap_columns), keeps_input, keeps_weights, overlaps = tiling
         keeps_input &= channels.shared
-        source_width, output_width = ELEMENT_BYTES[window.source.dtype], ELEMENT_BYTES[window.output.dtype]
+        source_width, output_width = self._widths
 
         images = window.output.shape[0]
-        tiles = images * divide_up(rows.output, height) * divide_up(columns.output, width)
+        tiles = images * divide_up(self.height, height) * divide_up(columns.output, width)
         groups = divide_up(len(channels.outputs), group)
         chunks = (
             divide_up(channels.depth_blocks, depth)
@@ -154,25 +229,25 @@ class Planner:
         requests = [
             SpaceRequest(weights, groups * chunks if keeps_weights else 1 + overlaps),
             SpaceRequest(group * stage.record_size, groups if keeps_weights else 1 + overlaps),
-            SpaceRequest(source, min((chunks if keeps_input else 1) + overlaps, source_loads)),
             stage.table_request,
+            SpaceRequest(source, min((chunks if keeps_input else 1) + overlaps, source_loads)),
             SpaceRequest(height * width * group * output_width, min(1 + overlaps, tiles * groups)),
             SpaceRequest(height * width * stage.scratch_width),
             SpaceRequest(group * ELEMENT_BYTES[window.computed_bias.dtype] if window.computed_bias else 0),
         ]
 
         # The average partition, then what it costs with and without each of its loads.
-        positions = images * rows.output * columns.output / tiles
+        positions = images * self.height * columns.output / tiles
         blocks = len(channels.outputs) / groups
         steps = channels.depth_blocks * rows.kernel * columns.kernel / chunks
-        swept = positions / (rows.stride * columns.stride) if rows.transposed else positions
-        step = array + (swept + channels.array_size * bool(array)) * source_width * (self.weight_width or 2)
-        finish = positions * (1 + self.code.cycles + output_width) + stage.record_size
-        compute = blocks * (steps * step + finish / chunks) + _PARTITION_CYCLES
-        latency = self.emitter.options.dram_latency
+        step, finish = self._step_and_finish(positions)
+        compute = blocks * (steps * step + finish / chunks) + PARTITION_CYCLES
+        latency = self.options.dram_latency
         save = blocks * positions * output_width * latency
-        load_source = source * latency * positions / (height * width) + _PARTITION_CYCLES
-        load_weights = blocks * (steps * array + stage.record_size / chunks) * latency
+        load_source = source * latency * positions / (height * width) + PARTITION_CYCLES * bool(source)
+        load_weights = (
+            blocks * (steps * array + stage.record_size / chunks) * latency * (not self.share.pinned)
+        )
         with_source, with_weights = source_loads / partitions, 1 / tiles if keeps_weights else 1.0
         cycles = 0.0
         for source_share, source_cycles in ((with_source, load_source), (1 - with_source, 0.0)):

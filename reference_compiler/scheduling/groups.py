@@ -1,0 +1,163 @@
+"""A candidate for a cascade, which grows backwards from its last stage, and its estimated cycles."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+
+from reference_compiler.ir.cascade import Pace
+from reference_compiler.ir.chip import ChipBuffer
+from reference_compiler.ir.unit import Unit
+from reference_compiler.ir.view import Buffer
+from reference_compiler.lowering.tiling.forms import Forms
+from reference_compiler.lowering.tiling.tiler import Estimate
+from reference_compiler.lowering.tiling.transfers import divide_up, vectors
+from reference_compiler.scheduling import stripes
+
+_EXPOSED = 1 / 4
+"""Of a stripe's first loads and last saves, which have nothing to hide behind."""
+
+
+class Stages:
+    """The program's stages by number, and what every group needs to know of them."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.options = unit.options
+        listed = [(number, stage) for number, each in enumerate(unit.passes) for stage in each.stages]
+        self.passes, self.given = [number for number, _ in listed], [stage for _, stage in listed]
+        self.forms = [Forms(stage, unit.options) for stage in self.given]
+        self.users: dict[Buffer, list[int]] = defaultdict(list)
+        self.buffers = [{view.buffer for view in (*stage.reads, stage.output)} for stage in self.given]
+        for number, buffers in enumerate(self.buffers):
+            for buffer in buffers:
+                self.users[buffer].append(number)
+        self.state = {unit.views[tensor].buffer for tensor in unit.variables}
+        self.outputs = {unit.views[tensor].buffer for tensor in unit.model.outputs}
+        self.homes = {
+            stage.output.buffer: ChipBuffer.written_as(stage.output, unit.options.array_size)
+            for number, stage in enumerate(self.given)
+            if stage.output.buffer not in self.state
+            and self.users[stage.output.buffer][0] == number
+            and len(self.users[stage.output.buffer]) > 1
+        }
+        """How each buffer that might stay on the chip would lie there."""
+        self.can_use = cache(lambda number, buffer: self.forms[number].can_use(self.homes[buffer]))
+        self.estimate = cache(self._estimate)
+
+    def _estimate(self, number: int, on_chip: frozenset[Buffer], rows: int | None) -> Estimate:
+        return self.forms[number].estimate({buffer: self.homes[buffer] for buffer in on_chip}, rows)
+
+
+class Group:
+    """The stages from `start` up to `end`, in about so many stripes."""
+
+    def __init__(self, stages: Stages, end: int, count: int) -> None:
+        self.start = self.end = end
+        self.paces: dict[int, Pace] = {}
+        self.on_chip: dict[Buffer, ChipBuffer] = {}
+        self.spilled: set[Buffer] = set()
+        self.estimates: dict[int, Estimate] = {}
+        self.lifetimes: dict[Buffer, range] = {}
+        self._stages, self._count = stages, count
+        self._live: dict[int, int] = defaultdict(int)
+        self._work: dict[int, tuple[float, float, float, float]] = {}
+
+    def grow(self) -> bool:
+        """Takes in the stage before, unless that cannot run in these stripes."""
+        stages, number = self._stages, self.start - 1
+        if number < 0:
+            return False
+        buffer = stages.given[number].output.buffer
+        later = [user for user in stages.users[buffer] if number < user < self.end]
+        window = self._pace(number, later) if self._count > 1 else 0
+        if window is None:
+            return False
+        self.start, changed = number, [number]
+        is_read = any(view.buffer is buffer for user in later for view in stages.given[user].reads)
+        is_first = buffer in stages.homes and stages.users[buffer][0] == number
+        if is_read and is_first and all(stages.can_use(user, buffer) for user in (number, *later)):
+            home = replace(stages.homes[buffer], window=window) if window else stages.homes[buffer]
+            self.on_chip[buffer] = home
+            if buffer in stages.outputs or stages.users[buffer][-1] >= self.end:
+                self.spilled.add(buffer)
+            self.lifetimes[buffer] = range(1) if self._count > 1 else range(number, later[-1] + 1)
+            size = home.vectors
+            for time in self.lifetimes[buffer]:
+                self._live[time] += size
+            changed += later
+        for user in changed:
+            self._weigh(user)
+        return True
+
+    def _pace(self, number: int, later: list[int]) -> int | None:
+        """Sets the stage's pace by those who use its buffer. Gives the elements of it that are alive at a time."""
+        stage = self._stages.forms[number].stage
+        buffer, height = stage.output.buffer, stripes.height(stage)
+        if not height or buffer in self._stages.state:
+            return None
+        pitch, demands = stripes.pitch(stage.output), list[stripes.Demand | None]()
+        for user in later:
+            other, pace = self._stages.forms[user].stage, self.paces[user]
+            if not pitch or (other.output.buffer is buffer and stripes.pitch(other.output) != pitch):
+                return None
+            demands += [
+                stripes.demand(other, pace, view, pitch) for view in other.reads if view.buffer is buffer
+            ]
+            if other.output.buffer is buffer:
+                demands.append(stripes.Demand(pace.rows, pace.lead, pace.lead))
+        known = [each for each in demands if each] or [stripes.Demand(divide_up(height, self._count), 0, 0)]
+        if None in demands or any(each.rows != known[0].rows for each in known):
+            return None
+        pace = self.paces[number] = Pace(known[0].rows, max(each.high for each in known))
+        alive = pace.rows + pace.lead - min(pace.lead, *(each.low for each in known))
+        return alive * pitch if alive < height else 0
+
+    def _weigh(self, number: int) -> None:
+        stages, pace = self._stages, self.paces.get(number)
+        output, used = stages.given[number].output, frozenset(stages.buffers[number] & self.on_chip.keys())
+        estimate = self.estimates[number] = stages.estimate(number, used, pace and pace.rows)
+        share = max(output.shape[1] / pace.rows, 1) if pace else 1
+        visits = min(math.ceil(share) + bool(pace and pace.lead % pace.rows), output.shape[1] if pace else 1)
+        spills = vectors(output, stages.options.array_size) * (output.buffer in self.spilled)
+        self._work[number] = (
+            estimate.compute * share,
+            estimate.loaded * share,
+            estimate.saved * share + spills,
+            visits,
+        )
+
+    @property
+    def room(self) -> int:
+        """The local vectors that neither buffers nor slots need. Below 0, the group does not fit."""
+        slots = max(estimate.memory for estimate in self.estimates.values())
+        return self._stages.options.local_depth - max(self._live.values(), default=0) - slots
+
+    def pinned(self, room: int) -> Mapping[int, int]:
+        """The stages whose constants stay for all the stripes, each with their vectors."""
+        chosen = {}
+        for size, number in sorted((self.estimates[number].constants, number) for number in self.paces):
+            if size <= room:
+                chosen[number], room = size, room - size
+        return chosen
+
+    def cycles(self, room: int) -> float:
+        """With two threads, DMA gains on compute by what fits in free memory, until it has to wait for a save."""
+        options, pinned = self._stages.options, self.pinned(room)
+        latency, overlaps = options.dram_latency, options.overlaps
+        most = (room - sum(pinned.values())) * latency * self._count / 2
+        total = ahead = 0.0
+        for number in range(self.start, self.end):
+            compute, loaded, saved, visits = self._work[number]
+            dma = (
+                loaded + saved + self.estimates[number].constants * (1 if number in pinned else visits)
+            ) * latency
+            if not overlaps:
+                total += compute + dma
+                continue
+            total += compute + max(dma - compute - ahead, 0)
+            ahead = 0 if saved else min(max(ahead + compute - dma, 0), most)
+        edges = self._work[self.start][1] + self._work[self.end - 1][2]
+        return total + overlaps * edges * latency * _EXPOSED / self._count
