@@ -81,10 +81,12 @@ class _Planner:
             count = divide_up(height, max(divide_up(height, count) * 3 // 4, 1))
 
     def _cycles_alone(self, number: int) -> float:
-        """By the same estimate as a group, if that holds: it assumes that nothing is loaded twice."""
+        """By the same estimate as a group if all of it fits at once, when tiles make little difference."""
         group = Group(self._stages, number + 1, 1)
         group.grow()
-        return group.cycles(0) if group.room >= 0 else sum(part.cycles for part in self._alone(number))
+        _, loaded, saved, constants, _ = group.estimates[number]
+        fits = loaded + saved + constants <= self._options.local_depth / 2
+        return group.cycles(0) if fits else sum(part.cycles for part in self._alone(number))
 
     def _plan_alone(self, number: int) -> tuple[Tiled, ...]:
         try:

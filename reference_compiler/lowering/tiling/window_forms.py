@@ -43,7 +43,7 @@ def as_interleaving(copy: Copy, array_size: int) -> list[Copy | WindowStage]:
     axes = merge_axes(list(zip(source.shape, source.strides, output.strides, strict=True)))
     if len(axes) not in (2, 3) or ELEMENT_BYTES[output.dtype] > 2:
         return []
-    (batch, *between), (pixels, *along), (planes, plane, step) = ([(1, 0, 0)] + axes)[-3:]
+    (batch, *between), (pixels, *along), (planes, plane, step) = [(1, 0, 0), *axes][-3:]
     count, left = divmod(pixels, array_size)
     if (*along, step) != (1, planes, 1) or planes > array_size or not count:
         return []

@@ -22,6 +22,9 @@ _PATIENCE = 8
 """The search ends after so many smaller tiles in a row that bring no gain."""
 _LANEWISE_CONFIGURES = 6
 """For each tap, since its instructions have other strides and zero points than their neighbours."""
+_EXPOSED_IN_STRIPES = 1 / 4
+_STEP_PENALTY = 1 / 2
+"""Where DMA sets the pace, tiny tiles cost no cycles. This keeps them from making the program long."""
 _SHAPES_TRIED = 3
 """Of the groups, and of the chunks, the largest few that fit."""
 CONSTANT_RINGS = 3
@@ -256,8 +259,9 @@ class Planner:
                 cycles += source_share * weights_share * (max(dma, compute) if overlaps else dma + compute)
         if not overlaps:
             return Plan(cycles * partitions, tiling, requests)
-        # The first loads and the last save have nothing to hide behind.
-        return Plan(cycles * (partitions - 1) + load_source + load_weights + compute + save, tiling, requests)
+        # The first loads and the last save have nothing to hide behind, but for the stages of other stripes.
+        exposed = (load_source + load_weights + compute + save - cycles) * (_EXPOSED_IN_STRIPES if self.share.rows else 1)
+        return Plan((cycles + blocks * steps * _STEP_PENALTY) * partitions + exposed, tiling, requests)
 
 
 def _evenly(total: int, most: int) -> int:
