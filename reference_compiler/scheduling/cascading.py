@@ -49,6 +49,8 @@ class _Planner:
         """Each cascade's first stage, its end and its stripes, by dynamic programming over the ends."""
         if not self._options.cascade or not self._stages.homes:
             return [(number, number + 1, 1) for number in range(start, end)]
+        if self._all_gain(start, end):
+            return [(start, end, 1)]
         best = {start: (0.0, start, 1)}
         for last in range(start + 1, end + 1):
             choices = [(self._cycles_alone(last - 1), last - 1, 1), *self._candidates(start, last)]
@@ -62,6 +64,18 @@ class _Planner:
             cuts.append((first, end, count))
             end = first
         return cuts[::-1]
+
+    def _all_gain(self, start: int, end: int) -> bool:
+        """Whether one cascade of whole tensors fits, and costs no stage anything. That spares small graphs the search."""
+        if not 1 < end - start <= MAX_STAGES:
+            return False
+        group = Group(self._stages, end, 1)
+        while group.start > start:
+            group.grow()
+        if not group.on_chip or group.room < self._options.local_depth / 2:
+            return False
+        alone = (self._stages.estimate(number, frozenset(), None) for number in group.estimates)
+        return not group.spilled and all(sum(new[:4]) <= sum(old[:4]) for new, old in zip(group.estimates.values(), alone, strict=True))
 
     def _candidates(self, start: int, end: int) -> Iterator[tuple[float, int, int]]:
         """Stripes get thinner for as long as it is memory that keeps the group from growing."""
@@ -78,7 +92,7 @@ class _Planner:
                     yield group.cycles(room), group.start, count
             if room >= 0 or count >= height:
                 return
-            count = divide_up(height, max(divide_up(height, count) * 3 // 4, 1))
+            count = divide_up(height, max(divide_up(height, count) * 5 // 6, 1))
 
     def _cycles_alone(self, number: int) -> float:
         """By the same estimate as a group if all of it fits at once, when tiles make little difference."""

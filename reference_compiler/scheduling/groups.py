@@ -121,7 +121,7 @@ class Group:
         estimate = self.estimates[number] = stages.estimate(number, used, pace and pace.rows)
         share = max(output.shape[1] / pace.rows, 1) if pace else 1
         visits = min(math.ceil(share) + bool(pace and pace.lead % pace.rows), output.shape[1] if pace else 1)
-        spills = vectors(output, stages.options.array_size) * (output.buffer in self.spilled)
+        spills = vectors(output, stages.options.array_size) if output.buffer in self.spilled else 0
         self._work[number] = (
             estimate.compute * share,
             estimate.loaded * share,

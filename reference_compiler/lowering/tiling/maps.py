@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 from reference_compiler.ir import instructions
@@ -29,6 +29,8 @@ from reference_compiler.numerics.fixed_point import INT32_MAX, INT32_MIN
 from reference_compiler.tflite.model import Shape
 
 _S = TypeVar("_S", Copy, Map)
+_RAGGED_CYCLES = 24
+"""On the chip, pixels that do not fill their vectors take more instructions and strides than in DRAM."""
 _PARTITION_COST = 64
 """About what one more partition costs in Waits, Configures and parameter loads."""
 _IDENTITIES = {Simd.ADD: 0, Simd.MIN: INT32_MAX, Simd.MAX: INT32_MIN}
@@ -64,16 +66,16 @@ def _stripe(stage: _S, rows: range | None) -> _S:
     return replace(stage, operands=tuple(reads), output=output)
 
 
-def _first_stripe(stage: _S, rows: int | None) -> _S:
-    return _stripe(stage, None if rows is None else range(min(rows, stage.output.shape[1])))
+def _first_rows(stage: Copy | Map, rows: int | None) -> range | None:
+    return None if rows is None else range(min(rows, stage.output.shape[1]))
 
 
-def _pieces(stage: Copy | Map, array_size: int, on_chip: Collection[Buffer] = ()) -> list[list[_Piece]]:
+def _pieces(stage: Copy | Map, array_size: int, on_chip: bool = False) -> list[list[_Piece]]:
     """The full blocks of lanes and the rest. Pieces that make the same outputs are in one list."""
     shape = stage.reads[0].shape
     views = [stage.output.broadcast(shape), *stage.reads]
     given, single = list(zip(shape, *(view.strides for view in views), strict=True)), (1,) * (len(views) + 1)
-    if any(view.buffer in on_chip for view in views):
+    if on_chip:
         axes = merge_axes(given[:-1])
         size, *steps = given[-1] if shape and shape[-1] > 1 else single
     else:
@@ -145,8 +147,15 @@ class CopyTiler:
     stage: Copy
     options: Options
 
+    @cached_property
+    def _whole(self) -> list[list[_Piece]]:
+        return _pieces(self.stage, self.options.array_size)
+
+    def _groups(self, rows: range | None) -> list[list[_Piece]]:
+        return self._whole if rows is None else _pieces(_stripe(self.stage, rows), self.options.array_size)
+
     def estimate(self, on_chip: Collection[Buffer], rows: int | None) -> Estimate:
-        pieces = [piece for (piece,) in _pieces(_first_stripe(self.stage, rows), self.options.array_size)]
+        pieces = [piece for (piece,) in self._groups(_first_rows(self.stage, rows))]
         saved = sum(_moved(piece.output) for piece in pieces)
         loaded = sum(_moved(piece.operands[0]) for piece in pieces)
         return Estimate(0, loaded, saved, 0, min(saved, self.options.useful_tile))
@@ -161,7 +170,7 @@ class CopyTiler:
         return Tiled(cycles, int(saved) // (half * width), partial(self._emit, half))
 
     def _emit(self, most: int, emitter: Emitter, rows: range | None) -> None:
-        groups = _pieces(_stripe(self.stage, rows), emitter.array_size)
+        groups = self._groups(rows)
         capacity = min(most, max(_positions(groups)))
         (ring,) = emitter.allocate([SpaceRequest(capacity * ELEMENT_BYTES[self.stage.output.dtype])])
         for (piece,) in groups:
@@ -182,25 +191,28 @@ class MapTiler:
         inner = self.result.codes + (self.term.codes if self.term else [])
         self.output_stage = OutputStage(options, stage.result, inner)
         self.registers = max(self.result.registers, self.term.registers + 1 if self.term else 0)
+        self._pieces: dict[tuple[bool, range | None], list[list[_Piece]]] = {}
+
+    def pieces(self, on_chip: Collection[Buffer], rows: range | None) -> list[list[_Piece]]:
+        key = any(view.buffer in on_chip for view in (self.stage.output, *self.stage.operands)), rows
+        if key not in self._pieces:
+            self._pieces[key] = _pieces(_stripe(self.stage, rows), self.options.array_size, key[0])
+        return self._pieces[key]
 
     def estimate(self, on_chip: Collection[Buffer], rows: int | None) -> Estimate:
-        return self._estimate(
-            _pieces(_first_stripe(self.stage, rows), self.options.array_size, on_chip), on_chip
-        )
-
-    def _estimate(self, groups: list[list[_Piece]], on_chip: Collection[Buffer]) -> Estimate:
+        stage, groups = self.stage, self.pieces(on_chip, _first_rows(self.stage, rows))
         pieces, positions = [piece for group in groups for piece in group], _positions(groups)
         outputs = sum(_moved(group[0].output) for group in groups)
-        each = (self.term.cycles + 2 if self.term else self.result.cycles) - len(self.stage.operands)
-        each += sum(ELEMENT_BYTES[view.dtype] for view in self.stage.operands)
-        partitions = sum(
-            divide_up(count * self.registers, self.options.accumulator_depth) for count in positions
-        )
+        each = self.term.cycles + 2 if self.term else self.result.cycles
+        each += sum(ELEMENT_BYTES[view.dtype] - 1 + (view.shape[-1] < pieces[0].lanes) for view in pieces[0].operands)
+        partitions = sum(divide_up(count * self.registers, self.options.accumulator_depth) for count in positions)
+        compute = sum(positions) * each + outputs + partitions * PARTITION_CYCLES
+        is_ragged = pieces[-1].lanes < self.options.array_size and groups is not self.pieces((), _first_rows(stage, rows))
         tile = min(max(positions), divide_up(self.options.useful_tile, 4))
         return Estimate(
-            sum(positions) * each + outputs + partitions * PARTITION_CYCLES,
+            compute + is_ragged * (_RAGGED_CYCLES + sum(positions) / 2),
             sum(_moved(view) for piece in pieces for view in piece.operands if view.buffer not in on_chip),
-            outputs * (self.stage.output.buffer not in on_chip),
+            outputs * (stage.output.buffer not in on_chip),
             self.output_stage.record_size + self.output_stage.table_vectors,
             vectors_needed(self._requests(tile, 1 + self.options.overlaps, on_chip)),
         )
@@ -219,8 +231,8 @@ class MapTiler:
 
     def plan(self, share: Share) -> Tiled:
         options, on_chip = self.options, share.on_chip
-        groups = _pieces(_first_stripe(self.stage, share.rows), options.array_size, on_chip)
-        positions, estimate = _positions(groups), self._estimate(groups, on_chip)
+        positions = _positions(self.pieces(on_chip, _first_rows(self.stage, share.rows)))
+        estimate = self.estimate(on_chip, share.rows)
         wanted = min(max(positions), options.accumulator_depth // self.registers)
         if options.overlaps and estimate.loaded + estimate.saved:
             # Only the first load and the last save stay exposed. This balances them against more partitions.
@@ -245,13 +257,14 @@ class _Emission:
             tiler.term,
             tiler.output_stage,
         )
+        self.pieces = tiler.pieces
         self.capacity, self.rings = capacity, Rings(requests, pinned=2 * pinned)
 
     def emit(self, emitter: Emitter, rows: range | None) -> None:
         self.emitter = emitter
         self.records, self.tables, self.scratch, self.output, *self.operands = self.rings.renew(emitter)
         for part in self._unwrapped(rows):
-            for group in _pieces(_stripe(self.stage, part), emitter.array_size, emitter.on_chip):
+            for group in self.pieces(emitter.on_chip, part):
                 boxes = [_box(piece.reduced, self.capacity) for piece in group]
                 kept = group[0].kept
                 for tile in _tiles(kept, _box(kept, self.capacity // max(map(math.prod, boxes)))):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -39,18 +40,13 @@ class OutputStage:
         self.scratch_width = max((ELEMENT_BYTES[codes.dtype] for codes in inner), default=0)
 
         self.bias_type = "int32" if bias is None or np.abs(bias).max() <= INT32_MAX else "int64"
-        parts = [] if bias is None else [self._in_blocks(bias, self.bias_type)]
+        self._bias = bias
+        self.record_size = 0 if bias is None else ELEMENT_BYTES[self.bias_type]
         self._rescales: dict[Codes, int] = {}
         for codes in (*inner, result):
-            if rescale := codes.rescale:
-                self._rescales[codes] = sum(part.shape[1] for part in parts)
-                shifts = np.minimum(np.maximum(rescale.shift, -128), 127)
-                parts += (
-                    self._in_blocks(rescale.multiplier, _multiplier_type(rescale)),
-                    self._in_blocks(shifts, "int8"),
-                )
-        self._records = View.constant("records", np.concatenate(parts, axis=1)) if parts else None
-        self.record_size = self._records.shape[1] if self._records else 0
+            if codes.rescale:
+                self._rescales[codes] = self.record_size
+                self.record_size += ELEMENT_BYTES[_multiplier_type(codes.rescale)] + 1
 
         self._tables = {
             id(codes.table): View.constant("table", self._in_vectors(codes.table, codes.dtype))
@@ -61,6 +57,14 @@ class OutputStage:
         share = options.local_depth // (_TABLE_SHARE * max(len(self._tables), 1))
         # Pieces are a multiple of eight vectors, so that no entry is cut in two.
         self.table_request = SpaceRequest(min(longest, max(share // 8, 1) * 8), len(self._tables))
+
+    @cached_property
+    def _records(self) -> View:
+        parts = [] if self._bias is None else [self._in_blocks(self._bias, self.bias_type)]
+        for rescale in filter(None, (codes.rescale for codes in self._rescales)):
+            shifts = np.minimum(np.maximum(rescale.shift, -128), 127)
+            parts += self._in_blocks(rescale.multiplier, _multiplier_type(rescale)), self._in_blocks(shifts, "int8")
+        return View.constant("records", np.concatenate(parts, axis=1))
 
     def _in_blocks(self, values: Integers, dtype: str) -> Array:
         """[blocks, vectors, bytes], from values that repeat over the channels."""
@@ -76,7 +80,7 @@ class OutputStage:
         return self.table_request.size * self.table_request.slots
 
     def fetch_records(self, emitter: Emitter, ring: Ring, blocks: range = range(1)) -> int:
-        if self._records is None:
+        if not self.record_size:
             return 0
         return emitter.fetch(ring, self._records.along(0, blocks), Kind.WEIGHTS).start
 
