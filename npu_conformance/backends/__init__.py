@@ -50,6 +50,7 @@ _REFERENCE_CONFIGURATIONS = {
     "two-threads": {"threads": 2},
     "slow-memory": {"threads": 2, "dram_latency": 16},
     "no-reordering": {"max_copy_movements": 0},
+    "no-cascade": {"cascade": False},
 }
 # With its default flags Vela has memory to spare, and so cascades little or nothing.
 _VELA_CONFIGURATIONS = {

@@ -75,7 +75,9 @@ class _Planner:
         if not group.on_chip or group.room < self._options.local_depth / 2:
             return False
         alone = (self._stages.estimate(number, frozenset(), None) for number in group.estimates)
-        return not group.spilled and all(sum(new[:4]) <= sum(old[:4]) for new, old in zip(group.estimates.values(), alone, strict=True))
+        return not group.spilled and all(
+            sum(new[:4]) <= sum(old[:4]) for new, old in zip(group.estimates.values(), alone, strict=True)
+        )
 
     def _candidates(self, start: int, end: int) -> Iterator[tuple[float, int, int]]:
         """Stripes get thinner for as long as it is memory that keeps the group from growing."""

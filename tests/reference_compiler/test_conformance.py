@@ -9,7 +9,6 @@ import pytest
 
 from benchmarks.yolo import GOALS, measure
 from npu_conformance.authoring.networks import yolov4_tiny
-from npu_conformance.features.conditions import Condition
 from reference_compiler.tflite.reader import load_model
 from tests.reference_compiler.checking import is_lowered
 
@@ -27,7 +26,10 @@ class Tampering(Reference):
         self.fault = fault
 
     def compile(self, model):
-        program = super().compile(model)
+        loaded = super().compile(model)
+        return replace(loaded, program=self.tampered(loaded.program))
+
+    def tampered(self, program):
         if self.fault == "weight":
             return replace(program, constants=bytes([program.constants[0] ^ 64]) + program.constants[1:])
         if self.fault in ("MAT_MUL", "DATA_MOVE"):
@@ -146,14 +148,7 @@ def test_random_graphs_are_exact(pytester, graphs, threads):
     cases = outcomes(
         pytester, f"--npu-fuzz={graphs}", "--npu-target=ultra96v2", f"--npu-option=threads={threads}"
     )
-    # The compiler's known limit: a depthwise filter that is no constant takes DRAM by its channels squared.
-    limit = Condition.of(
-        operator="DEPTHWISE_CONV_2D", weights_origin=("input", "computed", "view"), filters=">500"
-    )
-    for case in (case for case in cases if case["outcome"] != "exact"):
-        assert case["outcome"] == "unsupported"
-        assert "does not fit the DRAM" in case["message"]
-        assert limit.holds_in(case["features"])
+    assert {case["outcome"] for case in cases} == {"exact"}
     assert len(cases) > graphs / 2
 
 

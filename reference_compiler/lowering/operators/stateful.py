@@ -9,7 +9,7 @@ from reference_compiler.ir.vector import ACCUMULATED, Codes, OperandValue, Value
 from reference_compiler.ir.view import View
 from reference_compiler.lowering import constraints
 from reference_compiler.lowering.activations import sigmoid
-from reference_compiler.lowering.arithmetic import requantized, rescaled, stored
+from reference_compiler.lowering.arithmetic import requantized, rescaled, wrapped
 from reference_compiler.lowering.constraints import constraint, has_one_scale
 from reference_compiler.lowering.context import Context, Lowering
 from reference_compiler.lowering.gemmlowp import NARROW
@@ -115,7 +115,7 @@ def _svdf(operator: Operator, context: Context) -> None:
     sums = View.new("sums", "int32", (*context.output.shape, 1))
     products = Reduction(OperandValue(0) * OperandValue(1), Simd.ADD)
     context.reduce(
-        [shifted.split_axes((batch, *times.shape)), times], products, sums, stored(ACCUMULATED, "int32")
+        [shifted.split_axes((batch, *times.shape)), times], products, sums, wrapped(ACCUMULATED, "int32")
     )
     bias = View.constant("bias", svdf.bias.astype(np.int32))
     result = requantized(OperandValue(0) + OperandValue(1), svdf.output, "int8")

@@ -204,10 +204,16 @@ class MapTiler:
         pieces, positions = [piece for group in groups for piece in group], _positions(groups)
         outputs = sum(_moved(group[0].output) for group in groups)
         each = self.term.cycles + 2 if self.term else self.result.cycles
-        each += sum(ELEMENT_BYTES[view.dtype] - 1 + (view.shape[-1] < pieces[0].lanes) for view in pieces[0].operands)
-        partitions = sum(divide_up(count * self.registers, self.options.accumulator_depth) for count in positions)
+        each += sum(
+            ELEMENT_BYTES[view.dtype] - 1 + (view.shape[-1] < pieces[0].lanes) for view in pieces[0].operands
+        )
+        partitions = sum(
+            divide_up(count * self.registers, self.options.accumulator_depth) for count in positions
+        )
         compute = sum(positions) * each + outputs + partitions * PARTITION_CYCLES
-        is_ragged = pieces[-1].lanes < self.options.array_size and groups is not self.pieces((), _first_rows(stage, rows))
+        is_ragged = pieces[-1].lanes < self.options.array_size and groups is not self.pieces(
+            (), _first_rows(stage, rows)
+        )
         tile = min(max(positions), divide_up(self.options.useful_tile, 4))
         return Estimate(
             compute + is_ragged * (_RAGGED_CYCLES + sum(positions) / 2),

@@ -63,7 +63,10 @@ class OutputStage:
         parts = [] if self._bias is None else [self._in_blocks(self._bias, self.bias_type)]
         for rescale in filter(None, (codes.rescale for codes in self._rescales)):
             shifts = np.minimum(np.maximum(rescale.shift, -128), 127)
-            parts += self._in_blocks(rescale.multiplier, _multiplier_type(rescale)), self._in_blocks(shifts, "int8")
+            parts += (
+                self._in_blocks(rescale.multiplier, _multiplier_type(rescale)),
+                self._in_blocks(shifts, "int8"),
+            )
         return View.constant("records", np.concatenate(parts, axis=1))
 
     def _in_blocks(self, values: Integers, dtype: str) -> Array:

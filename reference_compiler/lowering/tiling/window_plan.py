@@ -260,7 +260,9 @@ class Planner:
         if not overlaps:
             return Plan(cycles * partitions, tiling, requests)
         # The first loads and the last save have nothing to hide behind, but for the stages of other stripes.
-        exposed = (load_source + load_weights + compute + save - cycles) * (_EXPOSED_IN_STRIPES if self.share.rows else 1)
+        exposed = (load_source + load_weights + compute + save - cycles) * (
+            _EXPOSED_IN_STRIPES if self.share.rows else 1
+        )
         return Plan((cycles + blocks * steps * _STEP_PENALTY) * partitions + exposed, tiling, requests)
 
 

@@ -100,7 +100,9 @@ def window(operator: Operator) -> Window:
 
 
 def transposed_output_shape(operator: Operator) -> Shape:
-    shape = integers(operator, 0)
+    """As the file states it, where the operand is no constant."""
+    is_stated = operator.inputs[0].data is None and operator.outputs
+    shape = operator.output.shape if is_stated else integers(operator, 0)
     require(len(shape) == 4 and min(shape) > 0, f"the output shape {shape} must be four positive sizes")
     return shape
 

@@ -19,12 +19,12 @@ def chain(layers, skip=False):
 
 
 def test_a_chain_of_any_length_needs_two_buffers_and_a_skip_one_more():
-    assert exact(chain(12)).dram_used[0] == 2 * 512
-    assert exact(chain(12, skip=True)).dram_used[0] == 3 * 512
+    assert exact(chain(12), cascade=False).dram_used[0] == 2 * 512
+    assert exact(chain(12, skip=True), cascade=False).dram_used[0] == 3 * 512
 
 
 def test_what_does_not_fit_the_first_bank_goes_in_front_of_the_constants():
-    program = exact(chain(2, skip=True), geometry(dram=150))
+    program = exact(chain(2, skip=True), geometry(dram=150), cascade=False)
     assert program.dram_used[0] == 2 * 512
     assert program.constants_address == 512
 
