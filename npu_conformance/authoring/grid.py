@@ -6,7 +6,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from types import ModuleType
 from typing import Any, overload
@@ -82,8 +82,12 @@ class Grid:
     def make(self, case_id: str, arguments: Arguments) -> Case:
         """The axis `dtype` is also the default type of the graph's inputs."""
         dtype = arguments.get("dtype", "int8")
-        draw = partial(self.function, **_taken_by(self.function)(arguments))
+        draw = partial(self.function, **self._taken(arguments))
         return lively_case(case_id, draw, dtype=dtype, runs=self.runs, may_saturate=self.may_saturate)
+
+    @cached_property
+    def _taken(self) -> Callable[[Arguments], Arguments]:
+        return _taken_by(self.function)
 
     def _build(self, point: Point) -> Case:
         return self.make(self._id(point), self._arguments(point))
@@ -244,7 +248,7 @@ class ConvertedGrid(Grid):
         return super().specs(family) if has_tensorflow() else []
 
     def make(self, case_id: str, arguments: Arguments) -> Case:
-        draw = partial(self.function, **_taken_by(self.function)(arguments))
+        draw = partial(self.function, **self._taken(arguments))
         made = converted_case(case_id, draw, dtype=arguments.get("dtype", "int8"), runs=self.runs)
         return replace(made, may_saturate=self.may_saturate)
 

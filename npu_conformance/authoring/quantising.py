@@ -57,8 +57,14 @@ def calibrated(real: Array, dtype: str) -> Quantization:
 def to_codes(real: Array, quantization: Quantization, dtype: str) -> Array:
     """Codes are held in float64, which is exact for them and lets one matrix product serve every type."""
     lowest, highest = LIMITS[dtype]
-    codes = np.floor(real / quantization.scales[0] + 0.5) + quantization.zero_points[0]
-    return np.asarray(np.minimum(np.maximum(codes, lowest), highest))
+    # In place, since a tensor's copies are most of a large case's memory.
+    codes = np.asarray(real / quantization.scales[0])
+    codes += 0.5
+    np.floor(codes, out=codes)
+    codes += quantization.zero_points[0]
+    np.maximum(codes, float(lowest), out=codes)
+    np.minimum(codes, float(highest), out=codes)
+    return codes
 
 
 def wrapped(values: Array, dtype: str) -> Array:

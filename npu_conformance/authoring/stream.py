@@ -17,6 +17,8 @@ T = TypeVar("T")
 _STEP = 0x9E3779B97F4A7C15
 _MIXES = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 _MASK = 2**64 - 1
+_STEP_WORD, _LAST_SHIFT = np.array(_STEP, np.uint64), np.array(31, np.uint64)
+_MIX_WORDS = [(np.array(shift, np.uint64), np.array(factor, np.uint64)) for shift, factor in _MIXES]
 
 
 class Stream:
@@ -33,14 +35,22 @@ class Stream:
     def integers(self, low: int, high: int, shape: int | Shape) -> Array:
         """An int64 array of what `integer` would give, called once for each element."""
         count = shape if isinstance(shape, int) else math.prod(shape)
-        words = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(_STEP) + np.uint64(self._state)
+        words = np.arange(1, count + 1, dtype=np.uint64)
+        words *= _STEP_WORD
+        words += np.uint64(self._state)
         self._state = (self._state + count * _STEP) & _MASK
-        for shift, factor in _MIXES:
-            words ^= words >> np.uint64(shift)
-            words *= np.uint64(factor)
-        words ^= words >> np.uint64(31)
-        words %= np.uint64(high - low + 1)
-        return (words.view(np.int64) + low).reshape(shape)
+        for shift, factor in _MIX_WORDS:
+            words ^= words >> shift
+            words *= factor
+        words ^= words >> _LAST_SHIFT
+        # numpy divides by one number much faster than it takes the remainder.
+        choices = np.array(high - low + 1, np.uint64)
+        multiples = words // choices
+        multiples *= choices
+        words -= multiples
+        values = words.view(np.int64)
+        values += low
+        return values.reshape(shape)
 
     def uniform(self, low: float, high: float) -> float:
         return low + (high - low) * self.integer(0, 2**20) / 2**20

@@ -24,6 +24,7 @@ Data = str | ArrayLike
 
 # The square of a difference between two of these still fits int32.
 _PLAIN_RANGE = (-23_000, 23_000)
+_WHOLE = (int, np.integer)
 
 
 class Scaling(TypedDict, total=False):
@@ -73,9 +74,9 @@ class Draft:
         shape = checked_shape(shape)
         dtype, quantization = self._drawn(dtype, scaling)
         if isinstance(data, str):
-            codes = np.stack(
-                [self._stimulus(data, shape, dtype, quantization, scaling, run) for run in range(self.runs)]
-            )
+            codes = np.empty((self.runs, *shape))
+            for run in range(self.runs):
+                codes[run] = self._stimulus(data, shape, dtype, quantization, scaling, run)
         else:
             given = np.asarray(data)
             sets = given if given.ndim == len(shape) + 1 else given[None]
@@ -97,7 +98,7 @@ class Draft:
         if not isinstance(tensor, Tensor) or tensor not in self._codes:
             raise ValueError(f"expected a tensor of this graph, not {tensor!r}")
         codes = self._codes[tensor]
-        return codes if tensor.data is None else np.broadcast_to(codes, (self.runs, *tensor.shape))
+        return codes if tensor.data is None else self._in_each_run(codes)
 
     def operands(self, tensor: Tensor) -> tuple[Tensor, ...]:
         """Returns the inputs of the operator that made `tensor`, in TFLite's order.
@@ -130,6 +131,12 @@ class Draft:
         old = self._producers[output]
         self._producers[output] = self._operators[self._operators.index(old)] = replace(old, **changes)
         return output
+
+    def _in_each_run(self, values: Array) -> Array:
+        """A read-only view of dense values. `np.broadcast_to` takes several times as long."""
+        view: Array = np.ndarray((self.runs, *values.shape), values.dtype, values, 0, (0, *values.strides))
+        view.flags.writeable = False
+        return view
 
     def _real(self, tensor: Tensor) -> Array:
         codes = self.codes(tensor)
@@ -233,7 +240,7 @@ class Draft:
         dtype = dtype or inputs[0].dtype
         if dtype == "bool":
             raise ValueError(f"{name} takes no bool tensors: use cast")
-        peak = float(np.abs(real).max())
+        peak = max(float(real.max()), -float(real.min()))
         is_plain = dtype == inputs[0].dtype == "int32" and not inputs[0].quantization and name != "QUANTIZE"
         if is_plain:
             self._check_fits(name, real, dtype)
@@ -248,7 +255,9 @@ class Draft:
         if peak >= WIDEST_RESULT * scale:
             raise Unfit(f"{name}: an output scale of {scale:g} would overflow or abort TFLite's kernel")
         output = Tensor(name, real.shape[1:], dtype, quantization)
-        if broken := limits_at_risk(replace(operator, outputs=(output,)), on_values=False):
+        if broken := limits_at_risk(
+            Operator(name, operator.inputs, (output,), operator.options), on_values=False
+        ):
             raise Unfit(f"{name} would overflow or abort TFLite's kernel, unless {broken[0].rule}")
         return self._append(
             name, inputs, options, [to_codes(real, quantization, dtype)], dtype, quantization
@@ -298,9 +307,9 @@ def _check_keywords(scaling: Scaling) -> None:
 
 
 def checked_shape(shape: Sequence[int]) -> Shape:
-    if not np.iterable(shape) or not all(isinstance(length, int | np.integer) for length in shape):
+    if not np.iterable(shape) or not all(isinstance(length, _WHOLE) for length in shape):
         raise ValueError(f"a shape is a tuple of whole numbers, not {shape!r}")
-    if any(length < 1 for length in shape):
+    if min(shape, default=1) < 1:
         raise Unfit(f"a tensor of shape {tuple(shape)} would be empty")
     return tuple(map(int, shape))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any, Unpack
 
 import numpy as np
@@ -49,6 +50,7 @@ _OWN_KEYWORDS = Weighting.__annotations__.keys() - Scaling.__annotations__.keys(
 
 # The mean and deviation of a layer's real outputs before each activation: it clips, but not most values.
 _SPREADS = {"NONE": (0.5, 1.5), "RELU": (0.8, 2.0), "RELU6": (2.8, 3.0), "RELU_N1_TO_1": (0.0, 0.9)}
+_BAND_VALUES = 2**19
 
 
 class Weighted(Draft):
@@ -82,13 +84,7 @@ class Weighted(Draft):
         if layer.get("bias") is False:
             raise ValueError("TFLite refuses a CONV_2D without a bias: use bias=0")
         weights = self._weights(x, (filters, *window.kernel, channels // groups), 0, layer)
-        patches = window.patches(self._centred(x), 0.0)
-        matrices = self._centred(weights).reshape(self.runs, groups, filters // groups, -1).swapaxes(0, 1)
-        sums = [
-            part.reshape(self.runs, -1, matrix.shape[2]) @ matrix.swapaxes(1, 2)
-            for part, matrix in zip(np.split(patches, groups, axis=-1), matrices, strict=True)
-        ]
-        accumulators = np.concatenate(sums, axis=-1).reshape(*patches.shape[:4], filters)
+        accumulators = _convolved(window.patches(self._centred(x), 0.0), self._centred(weights), groups)
         return self._layer("CONV_2D", [x, weights], x, weights, accumulators, _dilated(window), layer)
 
     def depthwise_conv2d(
@@ -209,11 +205,9 @@ class Weighted(Draft):
     def _centred(self, tensor: Tensor) -> Array:
         codes = self.codes(tensor)
         # Weights are the same in every run.
-        return (
-            codes - tensor.zero_point
-            if tensor.data is None
-            else np.broadcast_to(codes[:1] - tensor.zero_point, codes.shape)
-        )
+        if tensor.data is None:
+            return codes - tensor.zero_point
+        return self._in_each_run(np.asarray(codes[0] - tensor.zero_point))
 
     def _weights(self, x: Tensor, shape: Shape, axis: int, layer: Weighting) -> Tensor:
         if min(shape) < 1:
@@ -253,11 +247,13 @@ class Weighted(Draft):
                 raise ValueError(f"weight_scale must be one positive scale or {channels} of them")
             return tuple(scales.tolist())
         inputs = self._centred(x).astype(np.int64)
-        input_power = max(int((inputs * inputs).sum()), 1) / inputs.size
-        gain = math.sqrt(input_power * max(int((weights * weights).sum()), 1) / channels) * x.scale
+        input_power = max(int(np.vdot(inputs, inputs)), 1) / inputs.size
+        gain = math.sqrt(input_power * max(int(np.vdot(weights, weights)), 1) / channels) * x.scale
         scale = _spread(layer)[1] / gain
         count = channels if layer.get("per_channel", True) and x.dtype != "uint8" else 1
-        return tuple(on_grid(scale * int(part) / 1024) for part in self.random.integers(512, 1400, count))
+        return tuple(
+            [on_grid(scale * part / 1024) for part in self.random.integers(512, 1400, count).tolist()]
+        )
 
     def _bias(self, x: Tensor, scales: Array, accumulators: Array, layer: Weighting) -> Tensor | None:
         given = layer.get("bias", True)
@@ -267,8 +263,8 @@ class Weighted(Draft):
         dtype = layer.get("bias_dtype") or ("int64" if x.dtype == "int16" else "int32")
         if given is True:
             # Centre each channel as batch normalisation would, given enough values to tell its mean.
-            rows = accumulators.reshape(-1, channels).astype(np.int64)
-            means = rows.sum(axis=0) // len(rows) if len(rows) >= 8 else 0
+            rows = accumulators.reshape(-1, channels)
+            means = rows.sum(axis=0, dtype=np.int64) // len(rows) if len(rows) >= 8 else 0
             centre, deviation = _spread(layer)
             offsets = centre + deviation * self.random.integers(-512, 512, channels) / 1024
             given = np.rint(offsets / scales) - means
@@ -285,14 +281,18 @@ class Weighted(Draft):
         options: Mapping[str, Any],
         layer: Weighting,
     ) -> Tensor:
+        """Overwrites `accumulators`."""
         assert weights.quantization
         scales = x.scale * np.array(weights.quantization.scales)
         bias = self._bias(x, scales, accumulators, layer)
         if bias:
             offsets = self.codes(bias).reshape(self.runs, *[1] * (accumulators.ndim - 2), -1)
-            inputs, accumulators = [*inputs, bias], accumulators + offsets
+            inputs = [*inputs, bias]
+            accumulators += offsets
         wide = x.dtype == "int16" and (bias is None or bias.dtype == "int64")
-        if np.abs(accumulators).max() > (WIDEST_ACCUMULATOR if wide else LIMITS["int32"][1]):
+        if max(accumulators.max(), -accumulators.min()) > (
+            WIDEST_ACCUMULATOR if wide else LIMITS["int32"][1]
+        ):
             raise Unfit(f"{name}: an accumulator would overflow in TFLite's kernel")
         for keyword in layer:
             one_of("keyword", keyword, Weighting.__annotations__)
@@ -300,7 +300,23 @@ class Weighted(Draft):
         options = {**options, **fused(layer.get("activation"))}
         if x.dtype == "int16" and not wide:
             options["quantized_bias_type"] = "INT32"
-        return self._rescaled(name, inputs, options, accumulators * scales, scaling, dtype=x.dtype)
+        accumulators *= scales
+        return self._rescaled(name, inputs, options, accumulators, scaling, dtype=x.dtype)
+
+
+def _convolved(patches: Array, weights: Array, groups: int) -> Array:
+    """A band of rows at a time, since a product copies its patches, which hold each input many times."""
+    runs, batch, rows, columns = patches.shape[:4]
+    filters, depth = weights.shape[1] // groups, weights.shape[-1]
+    matrices = weights.reshape(runs, groups, filters, -1).swapaxes(2, 3)
+    sums = np.empty((runs, batch, rows, columns, groups * filters))
+    band = max(_BAND_VALUES * rows // patches.size, 1)
+    for top, group in product(range(0, rows, band), range(groups)):
+        part = patches[:, :, top : top + band, ..., group * depth : (group + 1) * depth]
+        products = part.reshape(runs, -1, matrices.shape[2]) @ matrices[:, group]
+        target = sums[:, :, top : top + band, :, group * filters : (group + 1) * filters]
+        target[...] = products.reshape(target.shape)
+    return sums
 
 
 def _spread(layer: Weighting) -> tuple[float, float]:

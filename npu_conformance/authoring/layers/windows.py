@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from npu_conformance.authoring.discards import Unfit
 from npu_conformance.authoring.layers.draft import checked_tensor, one_of
@@ -17,7 +16,7 @@ Pair = int | tuple[int, int]
 
 
 def pair(value: Pair) -> tuple[int, int]:
-    sides = np.ravel(value).tolist()
+    sides = [value] if type(value) is int else np.ravel(value).tolist()
     if len(sides) not in (1, 2) or not all(isinstance(side, int) and side >= 1 for side in sides):
         raise ValueError(
             f"a kernel, stride, dilation or size is one or two whole numbers from 1 up, not {value!r}"
@@ -75,4 +74,4 @@ class WindowOptions:
             column * self.dilation[1],
         )
         shape = (runs, batch, rows, columns, *self.kernel, channels)
-        return as_strided(padded, shape, (run, image, *steps, channel), writeable=False)
+        return np.ndarray(shape, padded.dtype, padded, strides=(run, image, *steps, channel))
