@@ -82,7 +82,7 @@ RESCALING = [load_rescale(0), *configure(rescale=RescaleMode.DOUBLE)]
             "an index that is negative, or not below `index_limit`",
         ),
         ([*configure(index_limit=1), instruction(Opcode.GATHER, SECOND_BANK, b=1)], "reads dram0[0]"),
-        ([*configure(index_limit=999, c_outer=9), instruction(Opcode.GATHER, b=1)], "addresses dram0[8982]"),
+        ([*configure(index_limit=999, c_outer=20), instruction(Opcode.GATHER, b=1)], "dram0[19960], outside"),
         ([instruction(Opcode.SIMD, flags=8)], "has a flag"),
         ([instruction(Opcode.DATA_MOVE, flags=7)], "has a flag"),
         ([instruction(Opcode.SIMD, mode=len(Simd))], "has a mode"),
