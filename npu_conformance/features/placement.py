@@ -26,7 +26,7 @@ def kind(operator: Operator) -> str:
         return "other"
     if description.family != "movement":
         return description.family
-    if Trait.VARIADIC in description.traits:
+    if description.variadic:
         return "join"
     source = next(tensor for operand, tensor in operands(operator) if operand.role is Role.DATA)
     if source.size != operator.output.size:

@@ -45,8 +45,8 @@ def lines_of(model: Model) -> tuple[str, ...]:
 def line_of(profile: Profile) -> str:
     """Such as "ADD kind=binary batch=2". A value that equals its feature's first class is left out."""
     name = str(profile["operator"])
-    usual = {"operator": name} | _usual(name)
-    words = (f"{key}={str(value).lower()}" for key, value in profile.items() if value != usual.get(key))
+    usual = _usual(name)
+    words = [f"{key}={str(value).lower()}" for key, value in profile.items() if value != usual.get(key)]
     return " ".join([name.replace(" ", "_"), *words])
 
 
@@ -57,12 +57,13 @@ def operator_in(line: str) -> str:
 @lru_cache(1024)
 def read_line(line: str) -> Profile:
     name, *words = line.split(" ")
-    return {"operator": name} | _usual(name) | dict(map(_read_word, words))
+    return _usual(name) | dict(map(_read_word, words))
 
 
 @lru_cache(256)
 def _usual(name: str) -> dict[str, Value]:
-    return {key: each.classes[0] for key, each in vocabulary(name).items()} if name in DESCRIPTIONS else {}
+    features = vocabulary(name) if name in DESCRIPTIONS else {}
+    return {"operator": name} | {key: each.classes[0] for key, each in features.items()}
 
 
 @lru_cache(2**16)
