@@ -16,6 +16,7 @@ from npu_conformance.diagnosis.explain.forms import OUTPUT_ORDER
 from npu_conformance.diagnosis.locate import Location, locate
 from npu_conformance.diagnosis.repetition import inconsistency
 from npu_conformance.diagnosis.shrink import shrink
+from npu_conformance.diagnosis.variables import is_bookkeeping
 from npu_conformance.findings.causes import VARIES
 from npu_conformance.findings.symptoms import headline
 from npu_conformance.hosting.oracle_process import OracleFailure
@@ -50,6 +51,8 @@ class Diagnostician:
         if location.trial.actual:
             self.progress("looking for the cause")
         diagnosis = self._interpret(location)
+        if location.trial is not trial and any(map(is_bookkeeping, location.model.operators)):
+            diagnosis, location = self._held_against_the_whole(diagnosis, location, trial)
         if diagnosis.kind == "dialect" and self.runner.runs_any_model:
             diagnosis = self._cross_examined(diagnosis, location)
         hangs = location.trial.verdict.outcome is Outcome.TIMEOUT
@@ -64,6 +67,16 @@ class Diagnostician:
         features, slight = location.trial.verdict.features, location.is_slight
         layers = location.layers if slight else ()
         return replace(diagnosis, features=features, slight=slight, layers=layers), location
+
+    def _held_against_the_whole(
+        self, diagnosis: Diagnosis, location: Location, trial: Trial
+    ) -> tuple[Diagnosis, Location]:
+        """Without the arithmetic between its accesses, a variable may show a bug that the model does not."""
+        assert trial.model is not None
+        whole = Location(trial, tuple(range(len(trial.model.operators))))
+        found = self._interpret(whole)
+        differs = found.kind == "state" and found.finding != diagnosis.finding
+        return (found, whole) if differs else (diagnosis, location)
 
     def _cross_examined(self, diagnosis: Diagnosis, location: Location) -> Diagnosis:
         """A value or two fit another runtime's rounding by chance. More inputs tell the two apart."""
@@ -189,11 +202,9 @@ def _of_group(location: Location, found: Diagnosis) -> Diagnosis:
 
 
 def _of_state(location: Location, found: Diagnosis) -> Diagnosis:
-    """It is put down to the first operator that reads state, if the group has been narrowed down."""
-    if not location.alone or location.tolerated:
-        return found
-    reader = next(op.name for op in location.model.operators if op.name in (*RECURRENT, "READ_VARIABLE"))
-    return replace(found, operator=reader, where=f"{_names(location)} together")
+    readers = {op.name for op in location.model.operators} & {*RECURRENT, "READ_VARIABLE"}
+    where = f"{_names(location)} together" if location.alone and not location.tolerated else found.where
+    return replace(found, operator=readers.pop() if len(readers) == 1 else None, where=where)
 
 
 def _titled(subject: str, verdict: Verdict) -> str:

@@ -13,6 +13,7 @@ from npu_conformance.core.case import Run
 from npu_conformance.core.verdict import Cause
 from npu_conformance.diagnosis.explain.difference import Difference, largest_difference
 from npu_conformance.diagnosis.explain.fitting import distance, is_ambiguous, proves_nothing
+from npu_conformance.diagnosis.explain.schedules import schedules
 from npu_conformance.diagnosis.variables import is_bookkeeping
 from npu_conformance.evaluator import Evaluation, Rules, can_evaluate
 from reference_compiler.numerics.dialects import DIALECTS
@@ -145,6 +146,10 @@ def _mistakes(model: Model) -> Iterator[_Mistake]:
     if any(op.name == "ASSIGN_VARIABLE" for op in model.operators):
         condition = "ASSIGN_VARIABLE overwrites what READ_VARIABLE gave, while that is still needed"
         yield _Mistake(TOO_EARLY, condition, _overwriting_reads)
+    for schedule in schedules(model):
+        yield _Mistake(
+            TOO_EARLY if schedule.assigns_early else NOT_INITIALISED, schedule.condition, schedule.replay
+        )
     forms = [(variable.initial.shape, variable.initial.dtype) for variable in held]
     twins = [(a, b) for a, b in permutations(everything, 2) if forms[a] == forms[b]]
     for order in (everything, everything[::-1]) if twins else ():

@@ -137,6 +137,28 @@ def test_rows_that_take_turns_with_one_state(misusing):
     assert "take turns" in diagnosed(misusing(outputs), case_of(lstm))[0].text
 
 
+def test_operators_that_are_scheduled_by_their_tensors_alone(misusing):
+    """As Vela 5.2 leaves them."""
+
+    def outputs(case):
+        model = read_model(case.model)
+        call, handle, read, assign = model.operators
+        return LITERT.run(write_model(replace(model, operators=(handle, assign, call, read))), case.runs)
+
+    found = diagnosed(misusing(outputs), case_of(delay))[0]
+    assert found.finding == state.TOO_EARLY
+    assert found.text.endswith("its value is ready, and CALL_ONCE runs only after ASSIGN_VARIABLE")
+
+
+def test_the_cause_is_the_whole_models_where_a_variable_alone_shows_another(misusing):
+    def outputs(case):
+        if len(read_model(case.model).operators) == 4:
+            return case.runs
+        return LITERT.run(case.model, case.runs, afresh=True)
+
+    assert diagnosed(misusing(outputs, runs_any_model=True), case_of(streaming))[0].finding == state.LOST
+
+
 def test_state_that_outlives_the_compiled_model(misusing):
     runner = misusing(lambda case: LITERT.run(case.model, case.runs * 2)[len(case.runs) :])
     assert diagnosed(runner, case_of(svdf))[0].finding == state.NOT_INITIALISED
