@@ -99,17 +99,22 @@ def locate(runner: Runner, trial: Trial, progress: Progress) -> Location:
 
     described = [index for index in parts.units if parts.stands_alone(index)]
     alone, worst = parts.alone, None
-    for index in described:
-        alone[index] = parts.attempt([index])
-        if parts.fails_alike(alone[index]):
-            verdict = alone[index].verdict
-            if worst is None or _size(verdict) > _size(worst.trial.verdict):
-                worst = Location(alone[index], parts.units[index])
-            if not verdict.is_slight and parts.accounts_for(trial, everything.indices):
-                return worst
-    if parts.accounts_for(trial, everything.indices):
-        tolerated = replace(everything, alone=tuple(each.verdict for each in alone.values()), tolerated=True)
-        return replace(worst or tolerated, layers=parts.layers())
+    # A variable alone lacks the arithmetic between its accesses, and may fail where the model only rounds.
+    last = [index for index in described if trial.verdict.is_slight and len(parts.units[index]) > 1]
+    for batch in filter(None, ([index for index in described if index not in last], last)):
+        for index in batch:
+            alone[index] = parts.attempt([index])
+            if parts.fails_alike(alone[index]):
+                verdict = alone[index].verdict
+                if worst is None or _size(verdict) > _size(worst.trial.verdict):
+                    worst = Location(alone[index], parts.units[index])
+                if not verdict.is_slight and parts.accounts_for(trial, everything.indices):
+                    return worst
+        if parts.accounts_for(trial, everything.indices):
+            verdicts = tuple(each.verdict for each in alone.values())
+            return replace(
+                worst or replace(everything, alone=verdicts, tolerated=True), layers=parts.layers()
+            )
 
     if not parts.fail_together(described):
         obstacle = (
@@ -209,16 +214,11 @@ class _Parts:
         return could_spread_to(failure.verdict.max_error, failure.model, failure.case, slips)
 
     def layers(self) -> tuple[Layer, ...]:
-        """Empty unless every operator has been tried alone."""
-        verdicts = [each.verdict for each in self.alone.values()]
-        # A variable is several operators, and only copies.
-        if len(verdicts) < len(self.units) or any(
-            each.operator_count > 1 and each.max_error != 0 for each in verdicts
-        ):
+        """Empty unless every operator has been tried alone. A variable only copies, so it is no layer."""
+        singles = [index for index, places in self.units.items() if len(places) == 1]
+        if not self.alone.keys() >= set(singles):
             return ()
-        return tuple(
-            dict.fromkeys(_layer(each, self.on_cpu) for each in verdicts if each.operator_count <= 1)
-        )
+        return tuple(dict.fromkeys(_layer(self.alone[index].verdict, self.on_cpu) for index in singles))
 
     def _part(self, indices: Sequence[int]) -> Specimen:
         return self.whole.part(self.whole.model.operators[place] for place in self.places(indices))

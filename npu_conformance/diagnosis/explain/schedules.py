@@ -60,7 +60,7 @@ def schedules(model: Model) -> Iterator[Schedule]:
         seen.add(accesses)
         if moved:
             yield Schedule((*calls, *order), moved, True)
-        starts = [("CALL_ONCE never runs", order)] if calls else []
+        starts = [("the values that CALL_ONCE assigns are never read", order)] if calls else []
         for count, op in enumerate(accesses if calls else (), 1):
             if count <= _MOST_STARTS or op is accesses[-1]:
                 at = order.index(op) + 1

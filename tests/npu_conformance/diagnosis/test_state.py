@@ -159,6 +159,16 @@ def test_the_cause_is_the_whole_models_where_a_variable_alone_shows_another(misu
     assert diagnosed(misusing(outputs, runs_any_model=True), case_of(streaming))[0].finding == state.LOST
 
 
+def test_a_variable_that_fails_only_alone_is_not_blamed_for_rounding(misusing):
+    def outputs(case):
+        operators = read_model(case.model).operators
+        if len(operators) == 4:
+            return case.runs
+        return [(y ^ (operators[-1].name == "CONV_2D"),) for y, *_ in LITERT.run(case.model, case.runs)]
+
+    assert diagnosed(misusing(outputs, runs_any_model=True), case_of(streaming))[0].operator == "CONV_2D"
+
+
 def test_state_that_outlives_the_compiled_model(misusing):
     runner = misusing(lambda case: LITERT.run(case.model, case.runs * 2)[len(case.runs) :])
     assert diagnosed(runner, case_of(svdf))[0].finding == state.NOT_INITIALISED
