@@ -26,7 +26,7 @@ _MOVES = {
 
 
 def trace_events(program: Program, execution: ProgramRun) -> dict[str, Any]:
-    """Tracks for the cascades, for the passes and the instructions on each unit, and for the stalls of each thread."""
+    """Tracks for the cascades, each unit's passes and instructions, and each thread's stalls."""
     rows = decode(program.code)
     threads = program.architecture.number_of_threads
     rows[:, Field.THREAD] &= threads - 1

@@ -43,7 +43,7 @@ class Member:
 
 @dataclass(frozen=True, eq=False)
 class Cascade:
-    """A stage on its own is a cascade of one. Local memory has the buffers, the pinned constants, the rest."""
+    """A stage on its own is a cascade of one. Local memory has buffers, pinned constants, then slots."""
 
     members: tuple[Member, ...]
     stripes: range = range(1)

@@ -67,7 +67,7 @@ class ChipBuffer:
         return self._vector((self.window or self.buffer.size) - 1) + self.buffer.element_bytes
 
     def holds(self, view: View, writing: bool) -> bool:
-        """Whether the view's last axis starts at lane 0 everywhere. A writer must not share a vector either."""
+        """Whether the view's last axis always starts at lane 0. A writer must not share a vector either."""
         period, lanes = self.period, self.array_size
         start, length = view.offset % period, view.shape[-1] if view.shape and view.strides[-1] else 1
         end = start + length

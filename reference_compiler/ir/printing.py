@@ -73,16 +73,16 @@ def _verb(stage: Stage) -> str:
 
 def cascades(unit: Unit) -> Iterator[str]:
     for cascade in unit.cascades:
-        if not cascade.on_chip:
-            yield f"on its own: {_verb(cascade.members[0].stage)} of {_heading(unit, cascade.members[0].npu_pass)}"
-            continue
-        yield f"cascade in {len(cascade.stripes)} stripe(s), with {len(cascade.pinned)} vectors of constants pinned"
+        if cascade.on_chip:
+            yield f"cascade in {len(cascade.stripes)} stripe(s), {len(cascade.pinned)} vectors pinned"
+        indent = "  " * bool(cascade.on_chip)
         for member in cascade.members:
             pace = f", {member.pace.rows} rows a stripe, {member.pace.lead} ahead" if member.pace else ""
-            yield f"  {_verb(member.stage)} of {_heading(unit, member.npu_pass)}{pace}"
+            yield f"{indent}{_verb(member.stage)} of {_heading(unit, member.npu_pass)}{pace}"
         for buffer, home in cascade.on_chip.items():
             place = _regions([Region(LOCAL, home.address, home.address + home.vectors)])
-            yield f"  {buffer.name}: {place}{', rolling' * bool(home.window)}{', also saved' * cascade.in_dram(buffer)}"
+            notes = ", rolling" * bool(home.window) + ", also saved" * cascade.in_dram(buffer)
+            yield f"{indent}{buffer.name}: {place}{notes}"
 
 
 def dram(unit: Unit) -> Iterator[str]:

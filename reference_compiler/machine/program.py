@@ -111,7 +111,8 @@ class CascadeLabel:
     def __str__(self) -> str:
         how = f"in {self.stripes} stripes" if self.stripes > 1 else "whole"
         tensors = f"{self.buffers} tensor{'s' * (self.buffers > 1)}"
-        return f"passes {self.first_pass} to {self.last_pass}, {how}, {tensors} on the chip, {self.vectors:,} vectors"
+        passes = f"passes {self.first_pass} to {self.last_pass}"
+        return f"{passes}, {how}, {tensors} on the chip, {self.vectors:,} vectors"
 
 
 @dataclass(frozen=True, repr=False)

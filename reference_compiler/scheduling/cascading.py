@@ -1,4 +1,4 @@
-"""Cuts the list of stages into the cascades with the fewest estimated cycles, and chooses each stage's tiles."""
+"""Cuts the stages into the cascades with the fewest estimated cycles, and chooses each stage's tiles."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class _Planner:
         return cuts[::-1]
 
     def _all_gain(self, start: int, end: int) -> bool:
-        """Whether one cascade of whole tensors fits, and costs no stage anything. That spares small graphs the search."""
+        """Whether one cascade of whole tensors fits and costs no stage anything, so needs no search."""
         if not 1 < end - start <= MAX_STAGES:
             return False
         group = Group(self._stages, end, 1)

@@ -93,7 +93,7 @@ class Group:
         return True
 
     def _pace(self, number: int, later: list[int]) -> int | None:
-        """Sets the stage's pace by those who use its buffer. Gives the elements of it that are alive at a time."""
+        """Sets the stage's pace by its buffer's users. Gives the buffer's window, or None if it cannot."""
         stage = self._stages.forms[number].stage
         buffer, height = stage.output.buffer, stripes.height(stage)
         if not height or buffer in self._stages.state:
@@ -144,7 +144,7 @@ class Group:
         return chosen
 
     def cycles(self, room: int) -> float:
-        """With two threads, DMA gains on compute by what fits in free memory, until it has to wait for a save."""
+        """With two threads, DMA gets ahead by what fits in free memory, until it has to wait for a save."""
         options, pinned = self._stages.options, self.pinned(room)
         latency, overlaps = options.dram_latency, options.overlaps
         most = (room - sum(pinned.values())) * latency * self._count / 2

@@ -35,7 +35,7 @@ def pitch(output: View) -> int:
 
 
 def demand(stage: Stage, pace: Pace, view: View, elements: int) -> Demand | None:
-    """For a view that the stage reads, of a buffer with rows of so many elements. None if it strays from them."""
+    """For a view that the stage reads, in rows of so many elements. None if it strays from them."""
     axis = WindowAxis(0, 0)
     if isinstance(stage, WindowStage):
         if view is not stage.source:

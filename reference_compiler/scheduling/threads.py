@@ -46,7 +46,7 @@ def interleave(tasks: Sequence[Task], options: Options) -> InstructionStream:
         return InstructionStream(nothing.reshape(0, len(Field)), nothing, nothing, nothing)
     threads = [int(options.overlaps and task.kind is not Kind.COMPUTE) for task in tasks]
     members = [[i for i, thread in enumerate(threads) if thread == number] for number in (0, 1)]
-    awaited = _dependencies(tasks, threads, members) if options.overlaps else {}
+    awaited = _dependencies(tasks, threads, members, options.max_copy_movements) if options.overlaps else {}
     built = {
         number: _build(tasks, indices, awaited, options) for number, indices in enumerate(members) if indices
     }
@@ -84,15 +84,21 @@ def interleave(tasks: Sequence[Task], options: Options) -> InstructionStream:
     return InstructionStream(*(column[order] for column in joined))
 
 
-def _dependencies(tasks: Sequence[Task], threads: list[int], members: list[list[int]]) -> dict[int, int]:
-    """For each task that has to wait, the last task on the other thread that it conflicts with."""
+def _dependencies(
+    tasks: Sequence[Task], threads: list[int], members: list[list[int]], movements: int
+) -> dict[int, int]:
+    """For each task that has to wait, the last task on the other thread that it conflicts with.
+
+    Within a cascade no save holds the DMA thread back, so copies that may not move wait for the pass before.
+    """
     awaited = {}
     issued = [0, 0]
     known = [0, 0]
     for index, (task, thread) in enumerate(zip(tasks, threads, strict=True)):
         others = members[1 - thread]
         for position in reversed(range(known[thread], issued[1 - thread])):
-            if task.conflicts(tasks[others[position]]):
+            other = tasks[others[position]]
+            if task.conflicts(other) or (not movements and thread and other.npu_pass != task.npu_pass):
                 awaited[index], known[thread] = others[position], position + 1
                 break
         issued[thread] += 1

@@ -25,7 +25,8 @@ from reference_compiler.tflite.support import UnsupportedModel
 def check_length(instructions: int) -> None:
     if instructions > MAX_INSTRUCTIONS // 2:
         raise UnsupportedModel(
-            f"The program is over the limit of {MAX_INSTRUCTIONS // 2:,} instructions, less Wait and Configure."
+            f"The program is over the limit of {MAX_INSTRUCTIONS // 2:,} instructions, "
+            "less Wait and Configure."
         )
 
 

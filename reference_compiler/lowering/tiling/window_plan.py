@@ -68,7 +68,7 @@ class Planner:
 
     @property
     def registers(self) -> int:
-        """A max pool needs one for the tap that it compares, and a lanewise filter another for the weights."""
+        """A max pool needs one for the tap that it compares, and a lanewise filter one more for weights."""
         return max(
             self.code.registers, 3 if self.channels.lanewise else 2 if self.window.kernel is Pool.MAX else 1
         )
@@ -95,7 +95,7 @@ class Planner:
         return len(channels.outputs) * block + stage.table_vectors
 
     def _step_and_finish(self, positions: float) -> tuple[float, float]:
-        """For a block of outputs over a tile: the cycles of one tap of one block of inputs, and of all else."""
+        """For a block of outputs over a tile: the cycles of a tap of a block of inputs, and of all else."""
         window, channels = self.window, self.channels
         rows, width = window.rows, ELEMENT_BYTES[window.source.dtype]
         swept = positions / (rows.stride * window.columns.stride) if rows.transposed else positions

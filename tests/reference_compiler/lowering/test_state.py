@@ -26,7 +26,7 @@ def test_a_run_starts_from_the_state_that_it_is_given_and_by_default_from_the_fi
 @pytest.mark.parametrize("exponent", range(-15, -8))
 @pytest.mark.parametrize("time_major", [False, True])
 def test_an_lstm_with_any_cell_scale(exponent, time_major):
-    g = Graph(seed=exponent, runs=4)
+    g = Graph(seed=exponent, runs=5)
     y = g.lstm(g.input((2, 2, 5)), 9, time_major=time_major, cell_scale=2.0**exponent)
     exact(g.case(y), geometry(), threads=2)
 

@@ -27,7 +27,7 @@ def block(height, also_output=False):
 
 
 def test_tensors_that_fit_stay_on_the_chip_and_take_no_dram():
-    program = exact(case := block(8))
+    program = exact(case := block(8), dram_latency=4)
     assert traffic(program, case) == [0, 0, 0, 0, 4 * 6 * 8]
     assert program.dram_used[0] == 8 * 12 * 8 + 4 * 6 * 8
     assert [(each.first_pass, each.last_pass, each.stripes) for each in program.cascades] == [(0, 4, 1)]
@@ -41,7 +41,7 @@ def test_those_that_do_not_fit_roll_through_buffers_of_a_few_rows():
     assert all(0 < home.window < home.buffer.size / 4 for home in cascade.on_chip.values())
 
 
-@pytest.mark.parametrize(("height", "machine"), [(8, "ultra96v2"), (60, SMALL)])
+@pytest.mark.parametrize(("height", "machine"), [(8, "ultra96v2"), (60, replace(SMALL, local_depth=1400))])
 def test_a_tensor_that_is_wanted_later_is_saved_too(height, machine):
     program = exact(case := block(height, also_output=True), machine, **SLOW)
     assert traffic(program, case)[:2] == [height * 12 * 8, 0]
@@ -69,8 +69,8 @@ def test_weights_arrive_while_earlier_layers_compute():
     x = g.conv2d(g.conv2d(g.input((1, 48, 48, 16)), 16, 3), 16, 3)
     case = g.case(g.conv2d(g.conv2d(g.max_pool2d(x, 16, 16), 128, 3), 128, 1))
     program = exact(case, threads=2, dram_latency=8)
-    last = profile(program, assert_matches(program, case))[-1]
-    assert last.cycles < last.dma_cycles / 2
+    heavy = profile(program, assert_matches(program, case))[-2]
+    assert heavy.cycles < heavy.dma_cycles / 2
 
 
 def test_a_small_depthwise_layer_moves_no_zeros():

@@ -18,7 +18,7 @@ def case():
 
 
 def test_a_load_and_a_save_run_beside_the_compute_between_them(case):
-    unit, stream, program = compiled(case, threads=2, dram_latency=4)
+    unit, stream, program = compiled(case, threads=2, dram_latency=4, cascade=False)
     execution = run_program(program, list(case.runs[0]))
     busy = on_compute_unit(stream.rows) | on_dma_unit(stream.rows)
     times = {}
@@ -32,7 +32,7 @@ def test_a_load_and_a_save_run_beside_the_compute_between_them(case):
 
 
 def test_two_threads_hide_transfers_and_never_double_arithmetic(case):
-    one, two = (exact(case, threads=threads, dram_latency=4) for threads in (1, 2))
+    one, two = (exact(case, threads=threads, dram_latency=4, cascade=False) for threads in (1, 2))
     cycles = [run_program(program, list(case.runs[0])).cycles for program in (one, two)]
     assert sum(label.macs for label in two.labels) / 256 < cycles[1] < 0.85 * cycles[0]
 
