@@ -28,11 +28,11 @@ class Goal(NamedTuple):
 
 # Tensil's figures are those published with its "TCU threads in compiler and emulator" change.
 GOALS = {
-    1: Goal(20_190_954, 17_313_606, 16_500_000),
-    2: Goal(23_447_341, 17_891_353, 16_700_000),
-    4: Goal(29_960_115, 21_174_266, 17_200_000),
-    8: Goal(42_985_663, 29_530_242, 19_000_000),
-    16: Goal(69_036_759, 53_555_314, 28_000_000),
+    1: Goal(20_190_954, 17_313_606, 15_200_000),
+    2: Goal(23_447_341, 17_891_353, 15_400_000),
+    4: Goal(29_960_115, 21_174_266, 15_900_000),
+    8: Goal(42_985_663, 29_530_242, 16_700_000),
+    16: Goal(69_036_759, 53_555_314, 20_300_000),
 }
 
 
@@ -50,9 +50,10 @@ def _expected(case: Case) -> Run:
     return load_oracle(DEFAULT_ORACLE).run(case.model, case.runs)[0]
 
 
-def measure(case: Case, threads: int, latency: int) -> Measurement:
+def measure(case: Case, threads: int, latency: int, cascade: bool = True) -> Measurement:
     """Cycles count only with the oracle's outputs, and with the race check on."""
-    unit, stream, program = run_pipeline(case.model, resolve_options(threads=threads, dram_latency=latency))
+    options = resolve_options(threads=threads, dram_latency=latency, cascade=cascade)
+    unit, stream, program = run_pipeline(case.model, options)
     execution = run_program(program, list(case.runs[0]))
     for actual, expected in zip(execution.outputs, _expected(case), strict=True):
         np.testing.assert_array_equal(actual, expected, strict=True)

@@ -82,7 +82,7 @@ def test_a_batch_holds_one_configuration(vendor):
         (
             "[configurations.mine]",
             ["all"],
-            ["default", "two-threads", "slow-memory", "no-reordering", "mine"],
+            ["default", "two-threads", "slow-memory", "no-reordering", "no-cascade", "mine"],
         ),
     ],
 )

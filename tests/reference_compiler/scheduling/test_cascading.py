@@ -29,7 +29,7 @@ def block(height, also_output=False):
 def test_tensors_that_fit_stay_on_the_chip_and_take_no_dram():
     program = exact(case := block(8), dram_latency=4)
     assert traffic(program, case) == [0, 0, 0, 0, 4 * 6 * 8]
-    assert program.dram_used[0] == 8 * 12 * 8 + 4 * 6 * 8
+    assert program.dram_used[0] == 8 * 12 * 8
     assert [(each.first_pass, each.last_pass, each.stripes) for each in program.cascades] == [(0, 4, 1)]
 
 
