@@ -211,8 +211,8 @@ UNCROSSED = {
     "select_v2": _select("select_v2", lambda shape: (*shape[1:-1], 1)),
     "gather": Recipe(lambda g, x: g.gather(x, g.indices((9,), x.shape[_middle(x)]), _middle(x)), EVERY),
     "scatter_nd": Recipe(_scattered, (*EIGHT_BIT, *PLAIN), zero_point=0),
-    "space_to_batch_nd": Recipe(_to_batches, (*ALL, "integer")),
-    "batch_to_space_nd": Recipe(_from_batches, (*ALL, "integer")),
+    "space_to_batch_nd": Recipe(_to_batches, EVERY),
+    "batch_to_space_nd": Recipe(_from_batches, EVERY),
     "fill": Recipe(lambda g, x: g.fill(x.shape, g.input((), like=x)), EVERY),
     "broadcast_to": Recipe(lambda g, x: g.broadcast_to(x, (3, *x.shape[1:])), EVERY),
 }

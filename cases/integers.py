@@ -94,7 +94,7 @@ def integer_mean_of_a_wide_sum(g):
     return g.mean(g.input((12, 7), "positive", range=(0, 2**31 - 1)), [1])
 
 
-_NOT_FOR_BOOL = ("split", "split_v", "pack", "mirror_pad", "depth_to_space", "space_to_depth")
+_NOT_FOR_BOOL = ("split", "split_v", "pack", "depth_to_space", "space_to_depth")
 
 
 @case(

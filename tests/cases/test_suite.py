@@ -143,7 +143,11 @@ def test_a_sequence_shows_its_state_and_outlasts_it(suite, expected):
         # With a memory of one run, SVDF keeps nothing.
         if built.case.sequence and "-memory1-" not in built.spec.id:
             model, runs = built.case.model, built.case.runs
-            for other in oracle.run(model, runs, afresh=True), oracle.run(model, (runs[1], *runs[1:])):
+            others = [oracle.run(model, runs, afresh=True)]
+            # No input reaches the variables that only swap.
+            if not built.spec.id.startswith("variables_swap"):
+                others.append(oracle.run(model, (runs[2], *runs[1:])))
+            for other in others:
                 pairs = zip(zip(*other[1:], strict=True), expected[built.spec.id], strict=True)
                 if all(np.array_equal(found, wanted[1:]) for found, wanted in pairs):
                     blind.append(built.spec.id)
@@ -177,7 +181,9 @@ def test_smoke_has_every_family_but_the_crossings(suite):
 
 
 def test_most_cases_suit_a_tiny_board_and_some_need_tiling_on_a_large_one(suite):
-    activations = [[t.nbytes for t in built.model.tensors if t.data is None] for built in suite]
+    activations = [
+        [t.nbytes for t in built.model.tensors if t.data is None and t.dtype != "resource"] for built in suite
+    ]
     streamed = sum(built.spec.family == "streams" for built in suite)
     assert sum(sum(sizes) <= 12 * 1024 for sizes in activations) > 0.95 * (len(suite) - streamed)
     assert sum(max(sizes) > 320 * 1024 for sizes in activations) >= 24
