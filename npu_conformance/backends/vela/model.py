@@ -94,8 +94,10 @@ class VelaModel:
                 if index in self._programs:
                     self._programs[index].run(lambda: progress(next(done), total) if progress else None)
                 elif operator.name in ON_RESOURCES:
-                    values = [self._get(each, f"input 1 of {operator.name}") for each in operator.inputs[1:]]
-                    if (read := self._resources.run(operator, *values)) is not None:
+                    assigned = [
+                        self._get(each, f"input 1 of {operator.name}") for each in operator.inputs[1:]
+                    ]
+                    if (read := self._resources.run(operator, *assigned)) is not None:
                         self._put(operator.output, read)
                 else:
                     self._run_on_cpu(index, operator)
