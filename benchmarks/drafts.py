@@ -26,6 +26,7 @@ from npu_conformance.backends.faulty import FAULTS
 from npu_conformance.backends.faulty.backend import Faulty
 from npu_conformance.core.protocol import RunResult
 from npu_conformance.oracles import DEFAULT_ORACLE, load_oracle
+from npu_conformance.oracles.oracle import Inference
 from npu_conformance.reporting.merge import load_part
 from npu_conformance.reporting.report import Report
 from reference_compiler.tflite.model import Array
@@ -35,7 +36,7 @@ _FAULTS = 10
 
 @dataclass(frozen=True)
 class _Both:
-    model: bytes
+    oracle: Inference
     real: Any
     faulty: Any
     cpu_operators: tuple[str, ...]
@@ -50,10 +51,11 @@ class Overlaid:
 
     def compile(self, model: bytes) -> _Both:
         real = self._real.compile(model)
-        return _Both(model, real, self._faulty.compile(model), getattr(real, "cpu_operators", ()))
+        oracle = load_oracle(DEFAULT_ORACLE).start(model)
+        return _Both(oracle, real, self._faulty.compile(model), getattr(real, "cpu_operators", ()))
 
     def run(self, compiled: _Both, inputs: list[Array]) -> RunResult:
-        (right,) = load_oracle(DEFAULT_ORACLE).run(compiled.model, [tuple(inputs)])
+        right = compiled.oracle(tuple(inputs))
         wrong = self._faulty.run(compiled.faulty, inputs).outputs
         result = self._real.run(compiled.real, inputs)
         return replace(result, outputs=list(map(_moved, result.outputs, right, wrong)))
@@ -62,6 +64,8 @@ class Overlaid:
 def _moved(given: Array, right: Array, wrong: Array) -> Array:
     if given.shape != right.shape:
         return given
+    if given.dtype == np.bool_:
+        return np.asarray(given ^ right ^ wrong)
     moved = given + (wrong.astype(np.float64) - right)
     limits = np.iinfo(given.dtype) if given.dtype.kind in "iu" else np.finfo(given.dtype)
     return np.asarray(np.clip(moved, limits.min, limits.max)).astype(given.dtype)

@@ -41,6 +41,7 @@ def test_each_result_has_its_bound_or_its_condition():
         "within 1 step; within 17 steps in larger models; wrong; CPU; refused",
         "not tested",
         "declared unsupported",
+        "",  # int32, in which ADD can be built and CONV_2D cannot.
     ]
     assert details == [
         ["int8", "exact", "12", "", ""],
