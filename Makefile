@@ -18,7 +18,7 @@ lint: .venv
 
 # The checks that are too long for CI.
 full: .venv
-	$(BIN)/pytest tests -m full $(ARGS)
+	$(BIN)/pytest tests -m full -n auto $(ARGS)
 
 # After a change that is meant to move the reference compiler's cycles, or that adds cases.
 baseline: .venv

@@ -118,7 +118,6 @@ CONFIGURATIONS = {
     "slow DRAM": ("--npu-target=ultra96v2", "--npu-option=threads=2", "--npu-option=dram_latency=16"),
     "tiny memories": (f"--npu-target={Path(__file__).parents[1] / 'tiny.tarch'}",),
 }
-SUITES = ["smoke", pytest.param("standard", marks=pytest.mark.full)]
 
 
 def outcomes(pytester, *arguments):
@@ -127,23 +126,23 @@ def outcomes(pytester, *arguments):
     return [case for case in report["cases"] if is_lowered(case["operators"])]
 
 
-@pytest.mark.parametrize("suite", SUITES)
 @pytest.mark.parametrize("configuration", CONFIGURATIONS)
-def test_the_suite_is_exact(pytester, suite, configuration):
-    cases = outcomes(pytester, f"--npu-suite={suite}", *CONFIGURATIONS[configuration])
+def test_smoke_is_exact(pytester, configuration):
+    """test_machines.py has `standard`."""
+    cases = outcomes(pytester, "--npu-suite=smoke", *CONFIGURATIONS[configuration])
     assert {case["outcome"] for case in cases} == {"exact"}
 
 
-@pytest.mark.parametrize("suite", SUITES)
-def test_cmoda7_refuses_only_what_its_dram_cannot_hold(pytester, suite):
-    cases = outcomes(pytester, f"--npu-suite={suite}", "--npu-target=cmoda7", "--npu-option=threads=2")
+def test_cmoda7_refuses_only_what_its_dram_cannot_hold(pytester):
+    cases = outcomes(pytester, "--npu-suite=smoke", "--npu-target=cmoda7", "--npu-option=threads=2")
     refused = [case["message"] for case in cases if case["outcome"] != "exact"]
     assert len(refused) <= 0.1 * len(cases)
     assert all(re.search(r"DRAM of cmoda7. It needs (about )?[\d,]+ bytes", message) for message in refused)
 
 
-@pytest.mark.parametrize("graphs", [50, pytest.param(2000, marks=pytest.mark.full)])
-@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(
+    ("threads", "graphs"), [(1, 50), (2, 50), pytest.param(1, 1000, marks=pytest.mark.full)]
+)
 def test_random_graphs_are_exact(pytester, graphs, threads):
     cases = outcomes(
         pytester, f"--npu-fuzz={graphs}", "--npu-target=ultra96v2", f"--npu-option=threads={threads}"

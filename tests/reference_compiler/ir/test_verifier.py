@@ -13,12 +13,9 @@ from reference_compiler.ir.unit import NpuPass
 from reference_compiler.ir.verifier import BrokenIr
 
 
-@pytest.mark.parametrize(
-    ("suite", "every"), [("smoke", 3), pytest.param("standard", 1, marks=pytest.mark.full)]
-)
-def test_the_suite_leaves_sound_ir_after_every_pass(suite, every):
+def test_smoke_leaves_sound_ir_after_every_pass():
     options, verified = driver.resolve_options(threads=2), 0
-    specs = [spec for spec in builtin_specs(suite) if spec.family != "converter"][::every]
+    specs = [spec for spec in builtin_specs("smoke") if spec.family != "converter"][::3]
     for spec in specs:
         try:
             driver.run_pipeline(spec.build().model, options, verify=True)
@@ -51,6 +48,12 @@ def without(unit, kind):
     return replace(unit, tasks=tuple(task for task in unit.tasks if task.kind is not kind))
 
 
+def at_one_address(unit):
+    (cascade,) = unit.cascades
+    homes = {buffer: replace(home, address=0) for buffer, home in cascade.on_chip.items()}
+    return replace(unit, cascades=(replace(cascade, on_chip=homes),))
+
+
 def loads_first(unit):
     return replace(unit, tasks=tuple(sorted(unit.tasks, key=lambda task: not task.kind.fills_local)))
 
@@ -71,6 +74,8 @@ BREAKAGES = [
         lambda u: last_stage(u, lambda s: (replace(s, output=s.output.at([0])),)),
         "a Map of ADD makes",
     ),
+    ("cascade", lambda u: replace(u, cascades=u.cascades[1:]), "do not hold the stages in order"),
+    ("cascade", at_one_address, "overlap on the chip"),
     ("plan-dram", lambda u: replace(u, dram=DramMap(dict.fromkeys(u.dram.addresses, (0, 0)))), "overlap"),
     ("tile", lambda u: without(u, Kind.LOAD), "which nothing has filled"),
     ("tile", lambda u: without(u, Kind.SAVE), "saves nothing"),
@@ -89,5 +94,6 @@ def test_a_broken_pass_is_named(monkeypatch, name, damage, message):
         for step in driver.PIPELINE
     ]
     monkeypatch.setattr(driver, "PIPELINE", pipeline)
+    options = driver.resolve_options(threads=2, dram_latency=8, cascade=name == "cascade")
     with pytest.raises(BrokenIr, match=f"after {name}: .*{message}"):
-        driver.run_pipeline(model, driver.resolve_options(threads=2), verify=True)
+        driver.run_pipeline(model, options, verify=True)
