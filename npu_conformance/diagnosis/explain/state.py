@@ -16,6 +16,7 @@ from npu_conformance.diagnosis.explain.fitting import distance, is_ambiguous, pr
 from npu_conformance.diagnosis.explain.schedules import schedules
 from npu_conformance.diagnosis.variables import is_bookkeeping
 from npu_conformance.evaluator import Evaluation, Rules, can_evaluate
+from npu_conformance.judging.compare_outputs import only_copies
 from reference_compiler.numerics.dialects import DIALECTS
 from reference_compiler.tflite.model import Array, Model
 from reference_compiler.tflite.operators import operands
@@ -60,7 +61,10 @@ def state_causes(
     if found is None:
         return []
     difference, rules = found[1], Rules(dialect=DIALECTS[dialect]) if dialect in DIALECTS else Rules()
-    leeway = 0 if is_ambiguous(difference) else int(difference.largest) // _UNEXPLAINED
+    may_round = model.outputs[found[0]].quantization and not only_copies(model)
+    telling = difference.actual.min() != difference.actual.max() and not is_ambiguous(difference)
+    leeway = int(difference.largest) // _UNEXPLAINED if may_round and telling else 0
+    is_slow = any(op.name in RECURRENT for op in model.operators)
     is_modelled = cache(partial(_is_modelled, model, rules, inputs, expected))
 
     def predictions() -> Iterator[tuple[str, str, Iterator[Run]]]:
@@ -68,11 +72,12 @@ def state_causes(
         for mistake in _mistakes(model) if is_modelled() else ():
             yield mistake.finding, mistake.condition, _replayed(mistake, Evaluation(model, rules), inputs)
 
-    misses = []
+    misses: list[tuple[float, str, str]] = []
     for finding, condition, outputs in predictions():
-        misses.append((_miss(outputs, expected, actual, leeway), finding, condition))
-        # The first is the commonest, and a sequence takes long to replay.
-        if misses[-1][0] == 0 and not is_ambiguous(difference):
+        if (0, finding) not in (each[:2] for each in misses):
+            misses.append((_miss(outputs, expected, actual, leeway), finding, condition))
+        # Variables that only copy can go wrong alike for two reasons. Recurrent arithmetic hardly can.
+        if is_slow and misses[-1][0] == 0 and not is_ambiguous(difference):
             break
     if (least := min(misses)[0]) > leeway:
         return _wrong_start(Evaluation(model, rules), inputs, expected, found) if is_modelled() else []

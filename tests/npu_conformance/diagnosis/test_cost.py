@@ -10,7 +10,7 @@ from npu_conformance.authoring.suite import builtin_specs
 from npu_conformance.backends.faulty.fault import Fault
 from npu_conformance.diagnosis import cost, locate, shrink
 from npu_conformance.diagnosis.diagnose import Diagnostician
-from npu_conformance.diagnosis.explain import explain, fitting, pieces
+from npu_conformance.diagnosis.explain import _is_modelled, explain, fitting, pieces
 from npu_conformance.diagnosis.explain.difference import Difference
 from npu_conformance.diagnosis.explain.hypothesis import Experiment
 from npu_conformance.evaluator import KERNELS, Rules, evaluate, operands_of
@@ -67,13 +67,16 @@ def test_a_piece_has_the_values_that_each_mistake_gives_the_whole(monkeypatch, s
         case = spec.build()
         model = read_model(case.model)
         operator = model.operators[0]
-        if operator.name not in KERNELS or len(operator.outputs) > 1 or not 0 < operator.output.size < 5000:
+        if case.stateful or not _is_modelled(operator):
+            continue
+        if len(operator.outputs) > 1 or not 0 < operator.output.size < 5000:
             continue
         operands = operands_of(operator, dict(zip(model.inputs, case.runs[0], strict=True)))
         experiment = Experiment(operator, operands, Rules(), evaluate(operator, operands))
         wrong = experiment.expected[0].copy()
         wrong.flat[random.choice([0, -1, random.randint(wrong.size)])] = 77
-        wrong.flat[0] = 78 if np.array_equal(wrong, experiment.expected[0]) else wrong.flat[0]
+        if np.array_equal(wrong, experiment.expected[0]):
+            wrong.flat[0] = not wrong.flat[0]
         difference = Difference(experiment.expected[0][None], wrong[None])
         piece = pieces.piece_of([experiment], difference)
         cut += piece.small is not None

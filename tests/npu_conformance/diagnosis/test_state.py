@@ -169,6 +169,15 @@ def test_a_variable_that_fails_only_alone_is_not_blamed_for_rounding(misusing):
     assert diagnosed(misusing(outputs, runs_any_model=True), case_of(streaming))[0].operator == "CONV_2D"
 
 
+def test_an_output_that_is_never_stored_is_not_put_down_to_its_variable(faulty):
+    def total(g):
+        variable = g.variable((2, 5), dtype="integer")
+        g.assign(variable, y := g.add(g.read(variable), g.input((2, 5), dtype="integer")))
+        return y
+
+    assert diagnosed(faulty("intermediate-output-not-stored"), case_of(total))[0].kind == "fusion"
+
+
 def test_state_that_outlives_the_compiled_model(misusing):
     runner = misusing(lambda case: LITERT.run(case.model, case.runs * 2)[len(case.runs) :])
     assert diagnosed(runner, case_of(svdf))[0].finding == state.NOT_INITIALISED
