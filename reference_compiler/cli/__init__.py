@@ -6,7 +6,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module, metadata
+from importlib import import_module
 
 from reference_compiler.cli import flags
 from reference_compiler.spelling import did_you_mean
@@ -17,6 +17,14 @@ _COMMANDS = {
     "disasm": "Print a program's instructions.",
     "opt": "Run passes over MLIR text.",
 }
+
+
+class _Version(argparse.Action):
+    """Looks it up only when asked, since that takes a tenth of a short command's time."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(f"npuc {import_module('importlib.metadata').version('npu-conformance')}")
+        parser.exit()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,7 +49,7 @@ def _run(words: list[str]) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"npuc {metadata.version('npu-conformance')}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show program's version number and exit")
     parser.add_argument("command", metavar="COMMAND", help="`npuc COMMAND --help` lists its flags")
     name = parser.parse_args(words[:1]).command
     if name not in _COMMANDS:

@@ -49,6 +49,6 @@ def print_profile(program: Program, execution: ProgramRun) -> None:
     for row in rows:
         cells = zip(row, "><>>>>>", widths, strict=True)
         print("  ".join(f"{cell:{side}{width}}" for cell, side, width in cells))
-    for number, cascade in enumerate(program.cascades):
+    for index, cascade in enumerate(program.cascades):
         cycles = sum(entry.cycles for entry in passes[cascade.first_pass : cascade.last_pass + 1])
-        print(f"cascade {number}: {cascade}, {cycles:,} cycles")
+        print(f"cascade {index}: {cascade}, {cycles:,} cycles")

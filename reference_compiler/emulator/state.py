@@ -188,7 +188,7 @@ def _operands_of_the_array(size: int, depth: int, line: int = 64) -> tuple[Integ
     """Each starts a cache line, since a vector that straddles two is slower to load."""
     sums, weights = depth * size * 8, size * (size + 1) * 2
     block = np.empty(sums + weights + 2 * line, np.uint8)
-    first = -ctypes.addressof(ctypes.c_char.from_buffer(block)) % line
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(block.data)) % line
     second = first + sums + -sums % line
     return np.ndarray((depth, size), np.int64, block, first), np.ndarray(
         weights // 2, np.int16, block, second

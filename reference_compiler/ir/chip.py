@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from reference_compiler.ir.task import LOCAL, Region
@@ -25,10 +26,7 @@ class Placed(NamedTuple):
     @classmethod
     def dense(cls, address: int, view: View) -> Placed:
         """The blocks follow one another, each in row-major order."""
-        shape, width = view.shape[:-1], view.buffer.element_bytes
-        return cls(
-            address, tuple(stride * width for stride in dense_strides(shape)), math.prod(shape) * width
-        )
+        return cls(address, *_dense(view.shape, view.buffer.element_bytes))
 
     def runs(self, rows: range) -> Iterator[tuple[slice, int]]:
         """Cuts indices of the first axis where the buffer wraps. Each part comes with its address."""
@@ -40,6 +38,11 @@ class Placed(NamedTuple):
                 count = min(count, -((address - ring.stop) // step)) if step > 0 else count
             yield slice(done, done + count), address
             done += count
+
+
+@lru_cache(maxsize=1024)
+def _dense(shape: tuple[int, ...], width: int) -> tuple[tuple[int, ...], int]:
+    return tuple(stride * width for stride in dense_strides(shape[:-1])), math.prod(shape[:-1]) * width
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class ChipBuffer:
         pixel = min(strides, default=view.buffer.size)
         return cls(view.buffer, array_size, pixel if pixel % array_size else array_size)
 
-    @property
+    @cached_property
     def vectors(self) -> int:
         return self._vector((self.window or self.buffer.size) - 1) + self.buffer.element_bytes
 
@@ -95,8 +98,10 @@ class ChipBuffer:
         first = self._vector(low)
         start = first % size
         stop = start + min(self._vector(high - 1) + self.buffer.element_bytes - first, size)
-        parts = [(start, stop)] if stop <= size else [(start, size), (0, stop - size)]
-        return [Region(LOCAL, self.address + start, self.address + stop) for start, stop in parts]
+        base = self.address
+        if stop <= size:
+            return [Region(LOCAL, base + start, base + stop)]
+        return [Region(LOCAL, base + start, base + size), Region(LOCAL, base, base + stop - size)]
 
     def _vector(self, element: int) -> int:
         pixel, channel = divmod(element, self.period)

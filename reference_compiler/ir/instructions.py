@@ -5,7 +5,7 @@ The assembler turns changes of those values into Configure instructions, once ea
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import struct
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from reference_compiler.machine import isa
 from reference_compiler.machine.encoding import Rows
 from reference_compiler.machine.isa import Direction, Element, Field, Opcode, Register
 
-Row = tuple[int, ...]
+Row = bytes
+"""An instruction, as `WIDTH` numbers of 64 bits. Several are simply joined."""
+Settings = tuple[int, ...]
 Counts = tuple[int, int]
 """Inner, then outer."""
 Walk = tuple[int, int, int]
@@ -28,6 +30,9 @@ ANY = -(2**62)
 ELEMENTS = {element.name.lower(): int(element) for element in Element} | {"bool": int(Element.UINT8)}
 ELEMENT_BYTES = {dtype: isa.ELEMENT_BYTES[element] for dtype, element in ELEMENTS.items()}
 
+_ROW = struct.Struct(f"={WIDTH}q")
+ROW_BYTES = _ROW.size
+
 _NOWHERE: Walk = (0, ANY, ANY)
 _SETTINGS = len(Register) - Register.INPUT_ZERO_POINT
 _NO_SETTINGS = (ANY,) * _SETTINGS
@@ -36,8 +41,8 @@ _ONCE: Counts = (1, 1)
 _MOVE, _SIMD = int(Opcode.DATA_MOVE), int(Opcode.SIMD)
 
 
-def as_matrix(rows: Sequence[Row]) -> Rows:
-    return np.array(rows, np.int64).reshape(-1, WIDTH)
+def as_matrix(rows: Row) -> Rows:
+    return np.frombuffer(rows, np.int64).reshape(-1, WIDTH)
 
 
 def _row(
@@ -48,20 +53,22 @@ def _row(
     a: Walk,
     b: Walk,
     c: Walk,
-    settings: Row = _NO_SETTINGS,
+    settings: Settings = _NO_SETTINGS,
 ) -> Row:
-    strides = [a[1], a[2], b[1], b[2], c[1], c[2]]
-    for level in (0, 1):
-        if counts[level] == 1:
-            strides[level::2] = ANY, ANY, ANY
-    return (0, opcode, flags, mode, *counts, a[0], b[0], c[0], *strides, *settings)
+    inner, outer = counts
+    (a0, a1, a2), (b0, b1, b2), (c0, c1, c2) = a, b, c
+    if inner == 1:
+        a1 = b1 = c1 = ANY
+    if outer == 1:
+        a2 = b2 = c2 = ANY
+    return _ROW.pack(0, opcode, flags, mode, inner, outer, a0, b0, c0, a1, a2, b1, b2, c1, c2, *settings)
 
 
 def _fixed(value: int) -> Walk:
     return value, ANY, ANY
 
 
-def _input_zero_point(zero_point: int) -> Row:
+def _input_zero_point(zero_point: int) -> Settings:
     return (zero_point, *_NO_SETTINGS[1:])
 
 
@@ -69,7 +76,7 @@ def dma(
     direction: Direction, bank: int, dtype: str, counts: Counts, local: Walk, dram: Walk, lanes: int
 ) -> Row:
     flags = direction | bank * isa.SECOND_BANK
-    return _row(_MOVE, flags, ELEMENTS[dtype], counts, local, _fixed(lanes), dram)
+    return _row(_MOVE, flags, ELEMENTS[dtype], counts, local, (lanes, ANY, ANY), dram)
 
 
 def gather(
@@ -85,7 +92,7 @@ def gather(
     flags = banks[0] * isa.SECOND_BANK | banks[1] * isa.INDICES_IN_SECOND_BANK
     strides = local[1], local[2], ANY, ANY, dram[1], dram[2]
     fields = 0, int(Opcode.GATHER), flags, ELEMENTS[dtype], *counts, local[0], lanes, dram[0]
-    return (*fields, *strides, *_NO_SETTINGS[:-2], *indices)
+    return _ROW.pack(*fields, *strides, *_NO_SETTINGS[:-2], *indices)
 
 
 def move_in(
@@ -96,7 +103,7 @@ def move_in(
     return _row(_MOVE, flags, ELEMENTS[dtype], counts, local, _NOWHERE, accumulators, settings)
 
 
-def move_out(dtype: str, counts: Counts, local: Walk, accumulators: Walk, output_stage: Row) -> Row:
+def move_out(dtype: str, counts: Counts, local: Walk, accumulators: Walk, output_stage: Settings) -> Row:
     """`output_stage` holds the registers from RESCALE to LOOKUP."""
     flags = int(Direction.ACCUMULATORS_TO_LOCAL)
     return _row(

@@ -94,7 +94,7 @@ def tasks(unit: Unit) -> Iterator[str]:
     for task in unit.tasks:
         yield (
             f"{task.kind:<12}  {_heading(unit, task.npu_pass)}  partition {task.partition}  "
-            f"{len(task.rows)} instructions  reads {_regions(task.reads) or 'constants'}  "
+            f"{task.instruction_count} instructions  reads {_regions(task.reads) or 'constants'}  "
             f"writes {_regions(task.writes) or 'accumulators'}"
         )
 

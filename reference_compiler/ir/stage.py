@@ -7,7 +7,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from reference_compiler.ir.vector import Codes, Value
-from reference_compiler.ir.view import View
+from reference_compiler.ir.view import View, type_name
 from reference_compiler.machine.isa import Simd
 from reference_compiler.numerics.fixed_point import Integers
 from reference_compiler.tflite.model import Array
@@ -113,6 +113,10 @@ class Filter:
     groups: int = 1
     computed_bias: View | None = None
     """One that is no constant, in place of `bias`."""
+
+    @property
+    def weight_type(self) -> str:
+        return self.weights.dtype if isinstance(self.weights, View) else type_name(self.weights.dtype)
 
 
 class Pool(Enum):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from reference_compiler.machine.encoding import Rows
+from reference_compiler.ir.instructions import ROW_BYTES, Row
 
 LOCAL = -1
 _LAST_BANK = 1
@@ -27,12 +26,11 @@ class Kind(StrEnum):
     COMPUTE = "compute"
     SAVE = "save"
 
-    @property
-    def fills_local(self) -> bool:
-        return self is not Kind.COMPUTE and self is not Kind.SAVE
+    def __init__(self, value: str) -> None:
+        self.fills_local = value not in ("compute", "save")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Task:
     """A partition is one compute task with the copies that feed it and the save that follows it.
 
@@ -43,24 +41,21 @@ class Task:
     npu_pass: int
     stage: int
     partition: int
-    rows: Rows
-    reads: Collection[Region]
-    writes: Collection[Region]
+    rows: Row
+    reads: tuple[Region, ...]
+    writes: tuple[Region, ...]
+
+    @property
+    def instruction_count(self) -> int:
+        return len(self.rows) // ROW_BYTES
 
     def conflicts(self, other: Task) -> bool:
         # A DRAM region is the hull of a strided view, so two slices of one concatenation seem to overlap.
         # But no stage reads an element that it writes, or writes one twice.
         last = LOCAL if self.stage == other.stage else _LAST_BANK
-        return (
-            _overlap(self.writes, other.reads, last)
-            or _overlap(self.reads, other.writes, last)
-            or _overlap(self.writes, other.writes, last)
-        )
-
-
-def _overlap(first: Collection[Region], second: Collection[Region], last_memory: int) -> bool:
-    for memory, start, stop in first:
-        for other_memory, other_start, other_stop in second:
-            if memory == other_memory <= last_memory and start < other_stop and other_start < stop:
-                return True
-    return False
+        for ours, theirs in ((self.writes, other.reads + other.writes), (other.writes, self.reads)):
+            for memory, start, stop in ours:
+                for other_memory, other_start, other_stop in theirs:
+                    if start < other_stop and other_start < stop and memory == other_memory <= last:
+                        return True
+        return False

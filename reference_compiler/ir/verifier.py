@@ -138,10 +138,10 @@ def cascades(_: Unit, unit: Unit) -> Problems:
                 yield f"the stripes do not cover {output}"
         inside = [{view.buffer for view in (*m.stage.reads, m.stage.output)} for m in cascade.members]
         for one, other in itertools.combinations(cascade.on_chip.values(), 2):
-            (first, *_), (second, *_) = times = [
+            first, second = (
                 [t for t, used in enumerate(inside) if home.buffer in used] for home in (one, other)
-            ]
-            together = len(cascade.stripes) > 1 or (first <= times[1][-1] and second <= times[0][-1])
+            )
+            together = len(cascade.stripes) > 1 or (first[0] <= second[-1] and second[0] <= first[-1])
             if together and -one.vectors < one.address - other.address < other.vectors:
                 yield f"{one.buffer.name} and {other.buffer.name} are alive together and overlap on the chip"
 
@@ -152,12 +152,12 @@ def dram(_: Unit, unit: Unit) -> Problems:
     for cascade in unit.cascades:
         step = len(cascade.members) if cascade.members[0].pace else 1
         for first in range(0, len(cascade.members), step):
-            used = (
+            views = (
                 view
                 for m in cascade.members[first : first + step]
                 for view in (*m.stage.reads, m.stage.output)
             )
-            users.append([view for view in used if cascade.in_dram(view.buffer)])
+            users.append([view for view in views if cascade.in_dram(view.buffer)])
     users += [[unit.views[tensor] for tensor in (*unit.model.outputs, *unit.variables)]]
     times: dict[Buffer, list[int]] = defaultdict(list)
     for time, used in enumerate(users):

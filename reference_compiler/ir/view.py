@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cache, cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class View(NamedTuple):
 
     @classmethod
     def constant(cls, name: str, data: Array) -> View:
-        return cls.new(name, data.dtype.name, data.shape, data)
+        return cls.new(name, type_name(data.dtype), data.shape, data)
 
     @property
     def dtype(self) -> str:
@@ -84,13 +85,14 @@ class View(NamedTuple):
         return View(self.buffer, offset, tuple(map(len, ranges)), tuple(strides))
 
     def along(self, axis: int, taken: range) -> View:
-        ranges = list(map(range, self.shape))
-        ranges[axis] = taken
-        return self.take(*ranges)
+        shape, strides = list(self.shape), list(self.strides)
+        offset = self.offset + taken.start * strides[axis]
+        shape[axis], strides[axis] = len(taken), taken.step * strides[axis]
+        return View(self.buffer, offset, tuple(shape), tuple(strides))
 
     def at(self, index: Sequence[int]) -> View:
         """Fixes the leading axes, and drops them."""
-        offset = self.offset + sum(i * stride for i, stride in zip(index, self.strides, strict=False))
+        offset = self.offset + sum(map(operator.mul, index, self.strides))
         return View(self.buffer, offset, self.shape[len(index) :], self.strides[len(index) :])
 
     def permute(self, order: Sequence[int]) -> View:
@@ -131,6 +133,12 @@ class View(NamedTuple):
         return f"{self.buffer.name}{start} {self.dtype}{list(self.shape)}{layout}"
 
 
+@cache
+def type_name(dtype: np.dtype[Any]) -> str:
+    """numpy works it out anew each time, and slowly."""
+    return dtype.name
+
+
 @lru_cache(maxsize=1024)
 def dense_strides(shape: Shape) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
@@ -146,7 +154,7 @@ def merge_axes(axes: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
         size = axis[0]
         if size == 1:
             continue
-        if merged and merged[-1][1:] == tuple(stride * size for stride in axis[1:]):
+        if merged and merged[-1][1:] == tuple([stride * size for stride in axis[1:]]):
             merged[-1] = (merged[-1][0] * size, *axis[1:])
         else:
             merged.append(axis)

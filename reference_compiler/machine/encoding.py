@@ -46,7 +46,7 @@ def encode(rows: ArrayLike) -> bytes:
             f"the {_WIDTHS[field]} bits of {Field(field).name.lower()}"
         )
     # Bits beyond a word are lost: the sign of `c`, and the end of `a`, which starts the next word.
-    words = matrix @ _PLACE_VALUES
+    words: Rows = matrix @ _PLACE_VALUES
     words[:, 1] += matrix[:, _A] >> _WORD_BITS - LAYOUT[_A][0]
     return words.astype("<i8", copy=False).tobytes()
 

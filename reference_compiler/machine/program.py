@@ -5,7 +5,7 @@ import json
 import math
 import struct
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
@@ -25,8 +25,10 @@ CONSTANTS_BANK = 1
 _MAGIC = b"NPUPROG\0"
 # The magic, the format, and the lengths of the description, code, constants and pass numbers that follow.
 _HEADER = struct.Struct("<8sIIIII")
+_JSON = json.JSONEncoder(separators=(",", ":"), default=lambda number: number.item())
 _CHECKSUM = struct.Struct("<I")
 _PASS_NUMBER = np.dtype("<u4")
+_WHOLE = (int, np.integer)
 _QUANTISED_TYPES = ("int8", "uint8", "int16", "uint16", "int32")
 _PORT_TYPES = (*_QUANTISED_TYPES, "uint32", "int64", "uint64", "bool", "float16", "float32", "float64")
 
@@ -105,7 +107,7 @@ class CascadeLabel:
     """Of local memory, for those buffers and for the constants that stay."""
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
+        for name, value in vars(self).items():
             _check_number(f"a cascade's {name}", value, 0, 2**32)
 
     def __str__(self) -> str:
@@ -183,18 +185,18 @@ class Program:
     def to_bytes(self) -> bytes:
         """Returns the content of a program file, as `npuc compile` writes it."""
         description = {
-            "architecture": asdict(self.architecture),
+            "architecture": vars(self.architecture),
             "constants_address": self.constants_address,
             "dram_used": self.dram_used,
             "dram_latency": self.dram_latency,
-            "inputs": [asdict(port) for port in self.inputs],
-            "outputs": [asdict(port) for port in self.outputs],
-            "labels": [asdict(label) for label in self.labels],
-            "cascades": [asdict(label) for label in self.cascades],
-            "variables": [asdict(port) for port in self.variables],
+            "inputs": [vars(port) for port in self.inputs],
+            "outputs": [vars(port) for port in self.outputs],
+            "labels": [vars(label) for label in self.labels],
+            "cascades": [vars(label) for label in self.cascades],
+            "variables": [vars(port) for port in self.variables],
             "initial_state": base64.b64encode(self.initial_state).decode(),
         }
-        text = json.dumps(description, separators=(",", ":"), default=lambda number: number.item())
+        text = _JSON.encode(description)
         sections = (text.encode(), self.code, self.constants, self.pass_of)
         body = b"".join((_HEADER.pack(_MAGIC, FORMAT, *map(len, sections)), *sections))
         return body + _CHECKSUM.pack(zlib.crc32(body))
@@ -257,7 +259,7 @@ class Program:
 
 
 def _check_number(what: str, value: object, low: int, high: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not low <= value <= high:
+    if not (isinstance(value, _WHOLE) and low <= value <= high) or isinstance(value, bool):
         raise InvalidProgram(f"{what} must be a whole number from {low:,} to {high:,}, not {value!r}")
 
 

@@ -21,9 +21,12 @@ def parallelize(unit: Unit) -> Unit:
     passes = {task.partition: task.npu_pass for task in unit.tasks}
     order: list[Task] = []
     for task in unit.tasks:
+        if not task.kind.fills_local:
+            order.append(task)
+            continue
         starts_pass = passes.get(task.partition - 1) != task.npu_pass
         reach = unit.options.max_copy_movements if starts_pass else 1
-        rise(order, task, reach * task.kind.fills_local, partial(_blocks, task, reach))
+        rise(order, task, reach, partial(_blocks, task, reach))
     return replace(unit, tasks=tuple(order))
 
 

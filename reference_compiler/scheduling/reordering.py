@@ -8,13 +8,17 @@ from dataclasses import replace
 from reference_compiler.ir.task import Kind, Task
 from reference_compiler.ir.unit import Unit
 
+_CONSTANTS = (Kind.WEIGHTS, Kind.TABLE)
+
 
 def reorder_copies(unit: Unit) -> Unit:
     """A weight copy never passes another, or a table copy, and table copies stay where they are."""
     order: list[Task] = []
     for task in unit.tasks:
-        limit = unit.options.max_copy_movements if task.kind is Kind.WEIGHTS else 0
-        rise(order, task, limit, lambda other: other.kind in (Kind.WEIGHTS, Kind.TABLE))
+        if task.kind is Kind.WEIGHTS:
+            rise(order, task, unit.options.max_copy_movements, lambda other: other.kind in _CONSTANTS)
+        else:
+            order.append(task)
     return replace(unit, tasks=tuple(order))
 
 

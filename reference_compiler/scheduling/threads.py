@@ -16,7 +16,7 @@ from reference_compiler.machine.isa import Field
 from reference_compiler.numerics.fixed_point import Integers
 from reference_compiler.scheduling.configuration import configure
 
-_WAIT = instructions.as_matrix([instructions.wait(0)])
+_WAIT = instructions.wait(0)
 
 
 class InstructionStream(NamedTuple):
@@ -44,33 +44,32 @@ def interleave(tasks: Sequence[Task], options: Options) -> InstructionStream:
     if not tasks:
         nothing = np.zeros(0, np.int64)
         return InstructionStream(nothing.reshape(0, len(Field)), nothing, nothing, nothing)
-    threads = [int(options.overlaps and task.kind is not Kind.COMPUTE) for task in tasks]
+    threads = [int(task.kind is not Kind.COMPUTE) for task in tasks] if options.overlaps else [0] * len(tasks)
     members = [[i for i, thread in enumerate(threads) if thread == number] for number in (0, 1)]
     awaited = _dependencies(tasks, threads, members, options.max_copy_movements) if options.overlaps else {}
     built = {
         number: _build(tasks, indices, awaited, options) for number, indices in enumerate(members) if indices
     }
 
+    durations = {number: _steps(elapsed[bounds]).tolist() for number, (_, bounds, elapsed) in built.items()}
     starts: list[list[int]] = [[] for _ in members]
     ends = [0] * len(tasks)
     counts = [0] * len(tasks)
     clocks = [0] * len(members)
     for index, number in enumerate(threads):
-        rows, bounds, elapsed = built[number]
-        position = len(starts[number])
-        first, stop = bounds[position], bounds[position + 1]
+        (rows, bounds, _), position = built[number], len(starts[number])
         start = clocks[number]
         if index in awaited:
-            rows[first, Field.C] = counts[awaited[index]]
+            rows[bounds[position], Field.C] = counts[awaited[index]]
             start = max(start, ends[awaited[index]])
         starts[number].append(start)
-        clocks[number] = ends[index] = start + int(elapsed[stop] - elapsed[first])
-        counts[index] = stop
+        clocks[number] = ends[index] = start + durations[number][position]
+        counts[index] = bounds[position + 1]
 
     streams = []
     for number, (rows, bounds, elapsed) in built.items():
         rows[:, Field.THREAD] = number
-        lengths = np.diff(bounds)
+        lengths = _steps(np.array(bounds))
         stalls = np.repeat(np.array(starts[number]) - elapsed[bounds[:-1]], lengths)
         streams.append(
             InstructionStream(
@@ -79,9 +78,21 @@ def interleave(tasks: Sequence[Task], options: Options) -> InstructionStream:
         )
     if len(streams) == 1:
         return streams[0]
-    joined = InstructionStream(*map(np.concatenate, zip(*streams, strict=True)))
-    order = np.argsort(joined.start, kind="stable")
-    return InstructionStream(*(column[order] for column in joined))
+    return _merged(*streams)
+
+
+def _steps(values: Integers) -> Integers:
+    return values[1:] - values[:-1]
+
+
+def _merged(first: InstructionStream, second: InstructionStream) -> InstructionStream:
+    """Each is in order of start, and the first wins a tie."""
+    early = np.arange(len(first.start)) + second.start.searchsorted(first.start, "left")
+    late = np.arange(len(second.start)) + first.start.searchsorted(second.start, "right")
+    merged = [np.empty((len(early) + len(late), *column.shape[1:]), np.int64) for column in first]
+    for column, ours, theirs in zip(merged, first, second, strict=True):
+        column[early], column[late] = ours, theirs
+    return InstructionStream(*merged)
 
 
 def _dependencies(
@@ -109,7 +120,7 @@ def _build(tasks: Sequence[Task], indices: list[int], awaited: dict[int, int], o
     blocks, bounds = [], [0]
     for index in indices:
         blocks += [_WAIT] * (index in awaited) + [tasks[index].rows]
-        bounds.append(bounds[-1] + (index in awaited) + len(tasks[index].rows))
-    rows, moved = configure(np.concatenate(blocks))
+        bounds.append(bounds[-1] + (index in awaited) + tasks[index].instruction_count)
+    rows, moved = configure(instructions.as_matrix(b"".join(blocks)))
     cycles = instruction_cycles(rows, options.architecture.array_size, options.dram_latency)
     return _Thread(rows, moved[bounds].tolist(), np.concatenate(([0], np.cumsum(cycles))))

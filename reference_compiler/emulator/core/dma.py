@@ -56,7 +56,7 @@ def _index(instruction: Instruction, registers: Integers, machine: Machine, numb
     for byte in range(INDEX_BYTES):
         if machine.dram_state[bank][first + byte] == UNWRITTEN:
             return 0, unwritten(bank, first + byte)
-        index |= np.int64(machine.dram[bank][first + byte]) << 8 * byte
+        index |= int(np.int64(machine.dram[bank][first + byte])) << 8 * byte
     return index, 0 if index < registers[INDEX_LIMIT] else FaultCode.INDEX.value
 
 

@@ -54,20 +54,21 @@ def fill(memory: Bytes, first: int, length: int, value: int) -> None:
         _write(memory, first + min(byte, length - _WORD), value * _EACH_BYTE)
 
 
-@intrinsic
-def _read(_typing_context: Any, memory: Any, address: Any) -> Any:
+def _read_word(_typing_context: Any, memory: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_word_at(context, builder, signature, arguments), align=1)
 
     return types.int64(memory, address), generate
 
 
-@intrinsic
-def _write(_typing_context: Any, memory: Any, address: Any, word: Any) -> Any:
+def _write_word(_typing_context: Any, memory: Any, address: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _word_at(context, builder, signature, arguments), align=1)
 
     return types.void(memory, address, word), generate
+
+
+_read, _write = intrinsic(_read_word), intrinsic(_write_word)
 
 
 def _word_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
 
 from reference_compiler.ir.cascade import Cascade
 from reference_compiler.ir.chip import ChipBuffer, Placed
 from reference_compiler.ir.dram import DramMap
-from reference_compiler.ir.instructions import ELEMENT_BYTES, Row, as_matrix
+from reference_compiler.ir.instructions import ROW_BYTES, Row
 from reference_compiler.ir.task import Kind, Region, Task
 from reference_compiler.ir.unit import Options
 from reference_compiler.ir.view import Buffer, View
 from reference_compiler.lowering.tiling.local_memory import LocalMemory, Ring, SpaceRequest
 from reference_compiler.lowering.tiling.transfers import indexed_transfer, transfer
-from reference_compiler.machine.encoding import Rows
 from reference_compiler.machine.isa import Direction
 from reference_compiler.machine.program import MAX_INSTRUCTIONS
 from reference_compiler.tflite.support import UnsupportedModel
+
+_KINDS = tuple(Kind)
 
 
 def check_length(instructions: int) -> None:
@@ -30,17 +29,13 @@ def check_length(instructions: int) -> None:
         )
 
 
-@dataclass
 class _Draft:
-    blocks: list[Rows] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
-    reads: set[Region] = field(default_factory=set)
-    writes: set[Region] = field(default_factory=set)
+    __slots__ = ("reads", "rows", "writes")
 
-    def flush(self) -> None:
-        if self.rows:
-            self.blocks.append(as_matrix(self.rows))
-            self.rows = []
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.reads: set[Region] = set()
+        self.writes: set[Region] = set()
 
 
 class Emitter:
@@ -61,7 +56,7 @@ class Emitter:
         self._result: tuple[Region, View] | None = None
         self._partition = 0
         self._instructions = 0
-        self._drafts = {Kind.COMPUTE: _Draft()}
+        self._start_partition()
 
     def enter(self, cascade: Cascade) -> None:
         self.on_chip, self._pinned, self._memory.floor = (
@@ -85,27 +80,27 @@ class Emitter:
         slot = ring.find(view)
         if slot is None:
             slot = ring.fill(view)
-            if slot in self._drafts[Kind.COMPUTE].reads:
+            if slot in self._compute.reads:
                 self._interrupt()
-            draft = self._drafts.setdefault(kind, _Draft())
+            draft = self._drafts[kind]
             draft.reads.update(
                 self._transfer(draft, Direction.DRAM_TO_LOCAL, view, Placed.dense(slot.start, view))
             )
             draft.writes.add(slot)
-        self._drafts[Kind.COMPUTE].reads.add(slot)
+        self._compute.reads.add(slot)
         return slot
 
     def read(self, ring: Ring, view: View) -> Placed:
         """Where this partition's compute finds the view: in its own buffer on the chip, or else in a slot."""
         if home := self.on_chip.get(view.buffer):
-            self._drafts[Kind.COMPUTE].reads.update(home.regions(view))
+            self._compute.reads.update(home.regions(view))
             return home.place(view)
         return Placed.dense(self.fetch(ring, view).start, view)
 
     def write(self, ring: Ring, view: View) -> Placed:
         """Likewise where it puts the view. From a slot, the partition ends by saving it."""
         if home := self.on_chip.get(view.buffer):
-            self._drafts[Kind.COMPUTE].writes.update(home.regions(view))
+            self._compute.writes.update(home.regions(view))
             return home.place(view)
         self._result = self.claim(ring), view
         return Placed.dense(self._result[0].start, view)
@@ -116,7 +111,7 @@ class Emitter:
             self.on_chip[view.buffer],
             view if len(view.shape) > 1 else view.split_axes((1, view.size)),
         )
-        placed, draft = home.place(view), self._drafts.setdefault(Kind.SAVE, _Draft())
+        placed, draft = home.place(view), self._drafts[Kind.SAVE]
         for rows, address in placed.runs(range(view.shape[0])):
             part = view.along(0, range(rows.start, rows.stop))
             draft.writes.update(
@@ -127,7 +122,7 @@ class Emitter:
 
     def gather(self, ring: Ring, source: View, indices: View) -> Region:
         """The slot with source[:, indices, :]."""
-        slot, draft = ring.fill(), self._drafts.setdefault(Kind.LOAD, _Draft())
+        slot, draft = ring.fill(), self._drafts[Kind.LOAD]
         places = self._dram.locate(source.buffer), self._dram.locate(indices.buffer)
         draft.rows += indexed_transfer(source, indices, places, slot.start, self.array_size)
         draft.reads.update(self._touched(source), self._touched(indices))
@@ -137,20 +132,15 @@ class Emitter:
     def claim(self, ring: Ring) -> Region:
         """A slot for this partition's compute to write."""
         slot = ring.fill()
-        self._drafts[Kind.COMPUTE].writes.add(slot)
+        self._compute.writes.add(slot)
         return slot
 
     def compute(self, *rows: Row) -> None:
-        self._drafts[Kind.COMPUTE].rows.extend(rows)
-
-    def compute_block(self, rows: Rows) -> None:
-        draft = self._drafts[Kind.COMPUTE]
-        draft.flush()
-        draft.blocks.append(rows)
+        self._compute.rows.extend(rows)
 
     def save(self, slot: Region, view: View, strides: tuple[int, ...] | None = None) -> None:
         """`strides` are the slot's, if it is not dense."""
-        placed, draft = Placed.dense(slot.start, view), self._drafts.setdefault(Kind.SAVE, _Draft())
+        placed, draft = Placed.dense(slot.start, view), self._drafts[Kind.SAVE]
         placed = placed if strides is None else placed._replace(strides=strides)
         draft.writes.update(self._transfer(draft, Direction.LOCAL_TO_DRAM, view, placed))
         draft.reads.add(slot)
@@ -162,37 +152,25 @@ class Emitter:
         self._add_tasks()
 
     def _add_tasks(self) -> None:
-        for kind in Kind:
-            if draft := self._drafts.get(kind):
-                draft.flush()
-                if draft.blocks:
-                    self._add_task(kind, draft)
-        compute = self._drafts[Kind.COMPUTE]
-        self._memory.note_partition(compute.reads | compute.writes)
-        self._drafts = {Kind.COMPUTE: _Draft()}
+        for kind in _KINDS:
+            if (draft := self._drafts.get(kind)) and draft.rows:
+                rows, reads, writes = b"".join(draft.rows), tuple(draft.reads), tuple(draft.writes)
+                self._instructions += len(rows) // ROW_BYTES
+                self.tasks.append(Task(kind, self.npu_pass, self.stage, self._partition, rows, reads, writes))
+        check_length(self._instructions)
+        self._memory.note_partition(self._compute.reads | self._compute.writes)
+        self._start_partition()
         self._partition += 1
 
-    def _add_task(self, kind: Kind, draft: _Draft) -> None:
-        rows = draft.blocks[0] if len(draft.blocks) == 1 else np.concatenate(draft.blocks)
-        self._instructions += len(rows)
-        check_length(self._instructions)
-        self.tasks.append(
-            Task(
-                kind,
-                self.npu_pass,
-                self.stage,
-                self._partition,
-                rows,
-                tuple(draft.reads),
-                tuple(draft.writes),
-            )
-        )
+    def _start_partition(self) -> None:
+        self._compute = _Draft()
+        self._drafts = defaultdict(_Draft, {Kind.COMPUTE: self._compute})
 
     def _interrupt(self) -> None:
         """Splits the partition so that a slot can be refilled. The second half keeps the same slots."""
-        compute = self._drafts[Kind.COMPUTE]
+        before = self._compute
         self._add_tasks()
-        self._drafts[Kind.COMPUTE] = _Draft(reads=set(compute.reads), writes=set(compute.writes))
+        self._compute.reads, self._compute.writes = before.reads, before.writes
 
     def _transfer(self, draft: _Draft, direction: Direction, view: View, local: Placed) -> list[Region]:
         draft.rows += transfer(direction, view, self._dram.locate(view.buffer), local, self.array_size)
@@ -203,8 +181,8 @@ class Emitter:
         if view.buffer.data is not None:
             return []
         bank, address = self._dram.locate(view.buffer)
-        start, stop = (address + element * ELEMENT_BYTES[view.dtype] for element in view.span())
-        return [Region(bank, start, stop)]
+        (start, stop), width = view.span(), view.buffer.element_bytes
+        return [Region(bank, address + start * width, address + stop * width)]
 
 
 class Rings:

@@ -12,9 +12,11 @@ from reference_compiler.ir.stage import Copy, Gather, Map, Stage, WindowStage
 from reference_compiler.ir.unit import Options
 from reference_compiler.ir.view import Buffer
 from reference_compiler.lowering.tiling import window_forms
+from reference_compiler.lowering.tiling.copies import CopyTiler, as_map
 from reference_compiler.lowering.tiling.gathers import GatherTiler
 from reference_compiler.lowering.tiling.local_memory import DoesNotFit
-from reference_compiler.lowering.tiling.maps import CopyTiler, MapTiler, as_map, keeps_lanes
+from reference_compiler.lowering.tiling.maps import MapTiler
+from reference_compiler.lowering.tiling.pieces import keeps_lanes
 from reference_compiler.lowering.tiling.tiler import Estimate, Share, Tiler
 from reference_compiler.lowering.tiling.weights import Channels
 from reference_compiler.lowering.tiling.windows import WindowTiler
@@ -44,7 +46,7 @@ class Forms:
             moved = each.loaded + each.saved + each.constants
             return self._options.together(each.compute, moved * self._options.dram_latency)
 
-        return min((_total(form, on_chip, rows) for form in self._usable(on_chip, rows)), key=cycles)
+        return min([_total(form, on_chip, rows) for form in self._usable(on_chip, rows)], key=cycles)
 
     def plan(self, share: Share, on_chip: Mapping[Buffer, ChipBuffer]) -> tuple[Tiled, ...]:
         """The first form needs least memory, so it is the one to raise DoesNotFit."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections import deque
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
@@ -28,8 +29,8 @@ class SpaceRequest(NamedTuple):
     slots: int = 1
 
 
-def vectors_needed(requests: Sequence[SpaceRequest]) -> int:
-    return sum(size * slots for size, slots in requests)
+def vectors_needed(requests: Sequence[tuple[int, int]]) -> int:
+    return sum(itertools.starmap(operator.mul, requests))
 
 
 class Ring:

@@ -1,186 +1,47 @@
-"""Tiles copies, elementwise stages and reductions, of any rank and with any strides."""
+"""Tiles elementwise stages and reductions, of any rank and with any strides."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection
+from functools import partial
 
 from reference_compiler.ir import instructions
 from reference_compiler.ir.cascade import Tiled
-from reference_compiler.ir.chip import Placed
 from reference_compiler.ir.instructions import ELEMENT_BYTES
-from reference_compiler.ir.stage import Copy, Map
+from reference_compiler.ir.stage import Map
 from reference_compiler.ir.unit import Options
 from reference_compiler.ir.vector import OperandValue
-from reference_compiler.ir.view import Buffer, View, dense_strides, merge_axes
-from reference_compiler.lowering.arithmetic import stored
+from reference_compiler.ir.view import Buffer, dense_strides
 from reference_compiler.lowering.tiling.emitter import Emitter, Rings
 from reference_compiler.lowering.tiling.local_memory import DoesNotFit, SpaceRequest, vectors_needed
 from reference_compiler.lowering.tiling.output_stage import OutputStage
+from reference_compiler.lowering.tiling.pieces import (
+    Piece,
+    box_of,
+    broadcast_strides,
+    distinct_part,
+    first_rows,
+    pieces_of,
+    positions_in,
+    stripe_of,
+    tiles_of,
+    vectors_moved,
+)
 from reference_compiler.lowering.tiling.tiler import PARTITION_CYCLES, Estimate, Share
-from reference_compiler.lowering.tiling.transfers import divide_up, spans, two_levels
+from reference_compiler.lowering.tiling.transfers import divide_up, two_levels
 from reference_compiler.lowering.tiling.vector_code import Tile, VectorCode
 from reference_compiler.machine.isa import Simd
 from reference_compiler.numerics.fixed_point import INT32_MAX, INT32_MIN
 from reference_compiler.tflite.model import Shape
 
-_S = TypeVar("_S", Copy, Map)
 _RAGGED_CYCLES = 24
 """On the chip, pixels that do not fill their vectors take more instructions and strides than in DRAM."""
 _PARTITION_COST = 64
 """About what one more partition costs in Waits, Configures and parameter loads."""
 _IDENTITIES = {Simd.ADD: 0, Simd.MIN: INT32_MAX, Simd.MAX: INT32_MIN}
 _ACROSS_LANES = {Simd.ADD: Simd.LANE_SUM, Simd.MIN: Simd.LANE_MIN, Simd.MAX: Simd.LANE_MAX}
-
-
-class _Piece(NamedTuple):
-    """Positions that fill so many lanes. A view has the kept axes, the reduced ones, then the lanes."""
-
-    kept: Shape
-    reduced: Shape
-    lanes: int
-    output: View
-    operands: list[View]
-
-
-def as_map(copy: Copy) -> Map:
-    """Only the compute unit moves values within the chip."""
-    return Map(copy.reads, copy.output, stored(OperandValue(0), copy.output.dtype))
-
-
-def keeps_lanes(stage: Copy | Map) -> bool:
-    """Whether its last axis can lie across the lanes, as it does in a buffer on the chip."""
-    return all(view.fills_lanes or not view.strides[-1] for view in (*stage.reads, stage.output))
-
-
-def _stripe(stage: _S, rows: range | None) -> _S:
-    if rows is None:
-        return stage
-    output, *reads = (view.along(1, rows) for view in (stage.output, *stage.reads))
-    if isinstance(stage, Copy):
-        return replace(stage, source=reads[0], output=output)
-    return replace(stage, operands=tuple(reads), output=output)
-
-
-def _first_rows(stage: Copy | Map, rows: int | None) -> range | None:
-    return None if rows is None else range(min(rows, stage.output.shape[1]))
-
-
-def _pieces(stage: Copy | Map, array_size: int, on_chip: bool = False) -> list[list[_Piece]]:
-    """The full blocks of lanes and the rest. Pieces that make the same outputs are in one list."""
-    shape = stage.reads[0].shape
-    views = [stage.output.broadcast(shape), *stage.reads]
-    given, single = list(zip(shape, *(view.strides for view in views), strict=True)), (1,) * (len(views) + 1)
-    if on_chip:
-        axes = merge_axes(given[:-1])
-        size, *steps = given[-1] if shape and shape[-1] > 1 else single
-    else:
-        axes = merge_axes(given)
-        # The compute unit can spread one lane over all, or reduce them to one, and the DMA unit cannot.
-        allowed = {1} if isinstance(stage, Copy) else {0, 1}
-        size, *steps = axes.pop() if axes and allowed.issuperset(axes[-1][1:]) else single
-
-    pieces = []
-    full, left = divmod(size, array_size)
-    for first, blocks, lanes in ((0, full, array_size), (full, 1, left)):
-        if not blocks or not lanes:
-            continue
-        with_blocks = [*axes, (blocks, *(step * array_size for step in steps))]
-        kept, reduced = (
-            [axis for axis in with_blocks if bool(axis[1]) is is_kept] for is_kept in (True, False)
-        )
-        sizes, *strides = zip(*kept, *reduced, strict=True)
-        output, *operands = (
-            View(
-                view.buffer,
-                view.offset + first * array_size * step,
-                (*sizes, lanes if step else 1),
-                (*own, 1),
-            )
-            for view, own, step in zip(views, strides, steps, strict=True)
-        )
-        pieces.append(_Piece(sizes[: len(kept)], sizes[len(kept) :], lanes, output, operands))
-    return [[piece] for piece in pieces] if steps[0] else [pieces]
-
-
-def _box(shape: Shape, capacity: int) -> Shape:
-    """A tile of at most so many positions: whole inner axes, and an even share of the next."""
-    sizes = []
-    for size in reversed(shape):
-        sizes.append(divide_up(size, divide_up(size, capacity)))
-        capacity //= sizes[-1]
-    return tuple(reversed(sizes))
-
-
-def _tiles(shape: Shape, box: Shape) -> Iterator[tuple[range, ...]]:
-    return itertools.product(*map(spans, shape, box))
-
-
-def _distinct(view: View, tile: Sequence[range]) -> View:
-    """The tile's values, each once however often it is broadcast."""
-    ranges = (taken if stride else range(1) for taken, stride in zip(tile, view.strides, strict=False))
-    return view.take(*ranges, range(view.shape[-1]))
-
-
-def _broadcast(placed: Placed, distinct: View) -> tuple[int, ...]:
-    return tuple(stride * (size > 1) for size, stride in zip(distinct.shape, placed.strides, strict=False))
-
-
-def _moved(view: View) -> int:
-    """The vectors of a piece's view."""
-    steps = zip(view.shape[:-1], view.strides, strict=False)
-    return math.prod(size for size, stride in steps if stride) * ELEMENT_BYTES[view.dtype]
-
-
-def _positions(groups: list[list[_Piece]]) -> list[int]:
-    return [math.prod(piece.kept + piece.reduced) for group in groups for piece in group]
-
-
-@dataclass(frozen=True)
-class CopyTiler:
-    """From DRAM to DRAM."""
-
-    stage: Copy
-    options: Options
-
-    @cached_property
-    def _whole(self) -> list[list[_Piece]]:
-        return _pieces(self.stage, self.options.array_size)
-
-    def _groups(self, rows: range | None) -> list[list[_Piece]]:
-        return self._whole if rows is None else _pieces(_stripe(self.stage, rows), self.options.array_size)
-
-    def estimate(self, on_chip: Collection[Buffer], rows: int | None) -> Estimate:
-        pieces = [piece for (piece,) in self._groups(_first_rows(self.stage, rows))]
-        saved = sum(_moved(piece.output) for piece in pieces)
-        loaded = sum(_moved(piece.operands[0]) for piece in pieces)
-        return Estimate(0, loaded, saved, 0, min(saved, self.options.useful_tile))
-
-    def plan(self, share: Share) -> Tiled:
-        width = ELEMENT_BYTES[self.stage.output.dtype]
-        if width > share.memory:
-            raise DoesNotFit(width, 0)
-        # Half of local memory, so that the neighbouring stages can overlap with this one.
-        half, (_, loaded, saved, *_) = max(share.memory // (2 * width), 1), self.estimate((), None)
-        cycles = (loaded + saved) * self.options.dram_latency + PARTITION_CYCLES
-        return Tiled(cycles, int(saved) // (half * width), partial(self._emit, half))
-
-    def _emit(self, most: int, emitter: Emitter, rows: range | None) -> None:
-        groups = self._groups(rows)
-        capacity = min(most, max(_positions(groups)))
-        (ring,) = emitter.allocate([SpaceRequest(capacity * ELEMENT_BYTES[self.stage.output.dtype])])
-        for (piece,) in groups:
-            for tile in _tiles(piece.kept, _box(piece.kept, capacity)):
-                distinct = _distinct(piece.operands[0], tile)
-                output = piece.output.take(*tile, range(piece.lanes))
-                emitter.save(
-                    emitter.fetch(ring, distinct), output, _broadcast(Placed.dense(0, distinct), distinct)
-                )
-                emitter.end_partition()
 
 
 class MapTiler:
@@ -191,18 +52,18 @@ class MapTiler:
         inner = self.result.codes + (self.term.codes if self.term else [])
         self.output_stage = OutputStage(options, stage.result, inner)
         self.registers = max(self.result.registers, self.term.registers + 1 if self.term else 0)
-        self._pieces: dict[tuple[bool, range | None], list[list[_Piece]]] = {}
+        self._pieces: dict[tuple[bool, range | None], list[list[Piece]]] = {}
 
-    def pieces(self, on_chip: Collection[Buffer], rows: range | None) -> list[list[_Piece]]:
+    def pieces(self, on_chip: Collection[Buffer], rows: range | None) -> list[list[Piece]]:
         key = any(view.buffer in on_chip for view in (self.stage.output, *self.stage.operands)), rows
         if key not in self._pieces:
-            self._pieces[key] = _pieces(_stripe(self.stage, rows), self.options.array_size, key[0])
+            self._pieces[key] = pieces_of(stripe_of(self.stage, rows), self.options.array_size, key[0])
         return self._pieces[key]
 
     def estimate(self, on_chip: Collection[Buffer], rows: int | None) -> Estimate:
-        stage, groups = self.stage, self.pieces(on_chip, _first_rows(self.stage, rows))
-        pieces, positions = [piece for group in groups for piece in group], _positions(groups)
-        outputs = sum(_moved(group[0].output) for group in groups)
+        stage, groups = self.stage, self.pieces(on_chip, first_rows(self.stage, rows))
+        pieces, positions = [piece for group in groups for piece in group], positions_in(groups)
+        outputs = sum(vectors_moved(group[0].output) for group in groups)
         each = self.term.cycles + 2 if self.term else self.result.cycles
         each += sum(
             ELEMENT_BYTES[view.dtype] - 1 + (view.shape[-1] < pieces[0].lanes) for view in pieces[0].operands
@@ -212,12 +73,17 @@ class MapTiler:
         )
         compute = sum(positions) * each + outputs + partitions * PARTITION_CYCLES
         is_ragged = pieces[-1].lanes < self.options.array_size and groups is not self.pieces(
-            (), _first_rows(stage, rows)
+            (), first_rows(stage, rows)
         )
         tile = min(max(positions), divide_up(self.options.useful_tile, 4))
         return Estimate(
             compute + is_ragged * (_RAGGED_CYCLES + sum(positions) / 2),
-            sum(_moved(view) for piece in pieces for view in piece.operands if view.buffer not in on_chip),
+            sum(
+                vectors_moved(view)
+                for piece in pieces
+                for view in piece.operands
+                if view.buffer not in on_chip
+            ),
             outputs * (stage.output.buffer not in on_chip),
             self.output_stage.record_size + self.output_stage.table_vectors,
             vectors_needed(self._requests(tile, 1 + self.options.overlaps, on_chip)),
@@ -237,7 +103,7 @@ class MapTiler:
 
     def plan(self, share: Share) -> Tiled:
         options, on_chip = self.options, share.on_chip
-        positions = _positions(self.pieces(on_chip, _first_rows(self.stage, share.rows)))
+        positions = positions_in(self.pieces(on_chip, first_rows(self.stage, share.rows)))
         estimate = self.estimate(on_chip, share.rows)
         wanted = min(max(positions), options.accumulator_depth // self.registers)
         if options.overlaps and estimate.loaded + estimate.saved:
@@ -271,9 +137,9 @@ class _Emission:
         self.records, self.tables, self.scratch, self.output, *self.operands = self.rings.renew(emitter)
         for part in self._unwrapped(rows):
             for group in self.pieces(emitter.on_chip, part):
-                boxes = [_box(piece.reduced, self.capacity) for piece in group]
+                boxes = [box_of(piece.reduced, self.capacity) for piece in group]
                 kept = group[0].kept
-                for tile in _tiles(kept, _box(kept, self.capacity // max(map(math.prod, boxes)))):
+                for tile in tiles_of(kept, box_of(kept, self.capacity // max(map(math.prod, boxes)))):
                     if self.term:
                         self._reduce(self.term, group, boxes, tile)
                     self._finish(group[0], tile)
@@ -289,7 +155,7 @@ class _Emission:
         return [rows[start:stop] for start, stop in itertools.pairwise(sorted(cuts))]
 
     def _reduce(
-        self, term: VectorCode, group: list[_Piece], boxes: list[Shape], kept: tuple[range, ...]
+        self, term: VectorCode, group: list[Piece], boxes: list[Shape], kept: tuple[range, ...]
     ) -> None:
         """Leaves the totals at accumulator address 0."""
         assert self.stage.reduction is not None
@@ -299,7 +165,7 @@ class _Emission:
         parts = (
             (piece, part)
             for piece, box in zip(group, boxes, strict=True)
-            for part in _tiles(piece.reduced, box)
+            for part in tiles_of(piece.reduced, box)
         )
         for number, (piece, part) in enumerate(parts):
             if number:
@@ -310,25 +176,25 @@ class _Emission:
                 emitter.compute(instructions.simd(_ACROSS_LANES[combine], counts, terms, terms, piece.lanes))
             emitter.compute(instructions.simd(combine, counts, (0, 0, 1), (0, 0, 1), terms))
 
-    def _finish(self, piece: _Piece, kept: tuple[range, ...]) -> None:
+    def _finish(self, piece: Piece, kept: tuple[range, ...]) -> None:
         whole = kept + (range(1),) * len(piece.reduced)
-        tile, output = self._tile(piece, whole, 0, self.term is None), _distinct(piece.output, whole)
+        tile, output = self._tile(piece, whole, 0, self.term is None), distinct_part(piece.output, whole)
         target, sizes = self.emitter.write(self.output, output), output.shape[:-1]
         axes = list(zip(sizes, target.strides, dense_strides(sizes), strict=True))
         tile.store(self.stage.result, two_levels(axes, target.address, self.result.emit(self.emitter, tile)))
         self.emitter.end_partition()
 
-    def _tile(self, piece: _Piece, ranges: tuple[range, ...], first_register: int, reads: bool) -> Tile:
+    def _tile(self, piece: Piece, ranges: tuple[range, ...], first_register: int, reads: bool) -> Tile:
         emitter, sizes = self.emitter, tuple(map(len, ranges))
         positions = math.prod(sizes)
         record = self.output_stage.fetch_records(emitter, self.records)
         scratch = emitter.claim(self.scratch).start if self.output_stage.scratch_width else 0
-        views = [_distinct(view, ranges) for view in piece.operands] if reads else []
+        views = [distinct_part(view, ranges) for view in piece.operands] if reads else []
         places = [emitter.read(ring, view) for ring, view in zip(self.operands, views, strict=False)]
 
         def load(operand: OperandValue, address: int) -> None:
             view, placed = views[operand.index], places[operand.index]
-            axes = list(zip(sizes, _broadcast(placed, view), dense_strides(sizes), strict=True))
+            axes = list(zip(sizes, broadcast_strides(placed, view), dense_strides(sizes), strict=True))
             for walks in two_levels(axes, placed.address, address):
                 emitter.compute(instructions.move_in(view.dtype, *walks, operand.zero_point))
             if view.shape[-1] < piece.lanes:

@@ -41,6 +41,7 @@ class OutputStage:
 
         self.bias_type = "int32" if bias is None or np.abs(bias).max() <= INT32_MAX else "int64"
         self._bias = bias
+        self._parts: dict[range, View] = {}
         self.record_size = 0 if bias is None else ELEMENT_BYTES[self.bias_type]
         self._rescales: dict[Codes, int] = {}
         for codes in (*inner, result):
@@ -85,7 +86,9 @@ class OutputStage:
     def fetch_records(self, emitter: Emitter, ring: Ring, blocks: range = range(1)) -> int:
         if not self.record_size:
             return 0
-        return emitter.fetch(ring, self._records.along(0, blocks), Kind.WEIGHTS).start
+        if blocks not in self._parts:
+            self._parts[blocks] = self._records.along(0, blocks)
+        return emitter.fetch(ring, self._parts[blocks], Kind.WEIGHTS).start
 
     def store(
         self, emitter: Emitter, tables: Ring, record: int, codes: Codes, walks: Iterable[Walks]
@@ -100,7 +103,7 @@ class OutputStage:
             parameters = record + self._rescales[codes]
             emitter.compute(instructions.load_rescale(_multiplier_type(codes.rescale), parameters))
         settings = int(rescale), codes.zero_point, codes.low, codes.high, int(lookup)
-        emitter.compute(*(instructions.move_out(codes.dtype, *each, settings) for each in walks))
+        emitter.compute(*[instructions.move_out(codes.dtype, *each, settings) for each in walks])
 
     def _load_table(self, emitter: Emitter, ring: Ring, table: Integers, dtype: str) -> None:
         vectors = self._tables[id(table)]

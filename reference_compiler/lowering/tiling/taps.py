@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,9 @@ Rectangle = tuple[range, range]
 
 _OTHER, _SOURCE, _WEIGHTS = range(3)
 """What an instruction's local address points into."""
-_LOCAL, _ARRAY_ROWS = int(Field.A), int(Field.INNER)
+_OPCODE, _LOCAL, _ARRAY_ROWS, _LOAD_WEIGHTS = map(
+    int, (Field.OPCODE, Field.A, Field.INNER, Opcode.LOAD_WEIGHTS)
+)
 
 
 class Taps:
@@ -33,13 +36,13 @@ class Taps:
         self._runs = list(itertools.product(self._rows, self._columns))
         self.opens = False
         """Its first tap stores into the accumulators, which then need no start."""
-        self._sums: dict[int, tuple[Rows, Rows, Rows]] = {}
+        self._sums: dict[int, Rows] = {}
         self._steps: tuple[Rows, Rows] | None = None
 
     def __bool__(self) -> bool:
         return bool(self._runs)
 
-    @property
+    @cached_property
     def reads(self) -> Rectangle:
         return _hull(self._rows), _hull(self._columns)
 
@@ -51,35 +54,34 @@ class Taps:
                 self.opens = True
                 return
 
-    def sums(self, source: Placed, channels: int, weights: int) -> Rows:
+    def sums(self, source: Placed, channels: int, weights: int) -> Row:
         """For one block of outputs, from so many input channels and the weights at this local address."""
-        if channels not in self._sums:
-            self._sums[channels] = self._at_zero(source, channels)
-        rows, in_source, in_weights = self._sums[channels]
-        rows = rows.copy()
-        rows[:, _LOCAL] += in_source * source.address + in_weights * weights
-        return rows
-
-    def _at_zero(self, source: Placed, channels: int) -> tuple[Rows, Rows, Rows]:
-        """Most chunks are alike but for their addresses. Also gives which rows have each address."""
         if self._steps is None:
-            roles, steps = zip(*self._instructions(source), strict=True)
-            self._steps = np.array(roles), as_matrix(steps)
-        (roles, rows), lanes = self._steps, self._channels.array_size
+            each_role, each_row = zip(*self._instructions(source), strict=True)
+            self._steps = np.array(each_role), as_matrix(b"".join(each_row))
+        roles, steps = self._steps
+        if channels not in self._sums:
+            self._sums[channels] = self._at_zero(roles, steps, source.block, channels)
+        rows = self._sums[channels].copy()
+        rows[..., _LOCAL] += np.array((0, source.address, weights))[roles]
+        return rows.tobytes()
+
+    def _at_zero(self, roles: Rows, steps: Rows, source_block: int, channels: int) -> Rows:
+        """The steps for each block of inputs. Most chunks are alike but for their addresses."""
+        lanes = self._channels.array_size
         count = divide_up(channels, lanes)
-        in_source, in_weights = (np.tile(roles == role, count) for role in (_SOURCE, _WEIGHTS))
-        depths, rows = np.repeat(np.arange(count), len(rows)), np.tile(rows, (count, 1))
-        depth_size = len(self.taps[0]) * len(self.taps[1]) * self._array
-        rows[:, _LOCAL] += depths * (in_source * source.block + in_weights * depth_size)
+        rows = steps[None].repeat(count, axis=0)
+        if count > 1:
+            weights_block = len(self.taps[0]) * len(self.taps[1]) * self._array
+            rows[..., _LOCAL] += np.arange(count)[:, None] * np.array((0, source_block, weights_block))[roles]
         if channels % lanes or self._channels.array_rows < lanes:
-            last = (depths == count - 1) & (rows[:, Field.OPCODE] == int(Opcode.LOAD_WEIGHTS))
-            rows[last, _ARRAY_ROWS] = channels - (count - 1) * lanes
-        return rows, in_source, in_weights
+            rows[-1, steps[:, _OPCODE] == _LOAD_WEIGHTS, _ARRAY_ROWS] = channels - (count - 1) * lanes
+        return rows
 
     @property
     def _array(self) -> int:
         kernel = self._window.kernel
-        width = ELEMENT_BYTES[str(kernel.weights.dtype)] if isinstance(kernel, Filter) else 0
+        width = ELEMENT_BYTES[kernel.weight_type] if isinstance(kernel, Filter) else 0
         return self._channels.array_rows * width
 
     def _instructions(self, source: Placed) -> Iterator[tuple[int, Row]]:
@@ -87,7 +89,7 @@ class Taps:
         down, across = source.strides
         array, dtype, kernel = self._array, self._window.source.dtype, self._window.kernel
         spare = len(self._tile[0]) * len(self._tile[1])
-        weight_type = str(kernel.weights.dtype) if isinstance(kernel, Filter) else ""
+        weight_type = kernel.weight_type if isinstance(kernel, Filter) else ""
         for number, (row, column) in enumerate(self._runs):
             inputs = range(row.inputs.start - top, row.inputs.stop - top, row.inputs.step)
             start = (column.inputs.start - left) * across - source.address
@@ -133,7 +135,7 @@ class Taps:
 
 
 def _hull(runs: list[TapRun]) -> range:
-    return range(min(run.inputs[0] for run in runs), max(run.inputs[-1] for run in runs) + 1)
+    return range(min([run.inputs[0] for run in runs]), max([run.inputs[-1] for run in runs]) + 1)
 
 
 def walk(part: Rectangle, whole: Rectangle) -> Walk:

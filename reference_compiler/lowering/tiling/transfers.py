@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from reference_compiler.ir import instructions
@@ -16,32 +15,34 @@ from reference_compiler.machine.isa import INDEX_BYTES, Direction
 from reference_compiler.tflite.model import Shape
 
 
-def two_levels(axes: Sequence[tuple[int, ...]], first: int, second: int) -> Iterator[Walks]:
+def two_levels(axes: Sequence[tuple[int, ...]], first: int, second: int) -> list[Walks]:
     """Each axis is a size and a stride on either side. The two longest go into the instruction."""
+    return [
+        (counts, (first + a0, a1, a2), (second + b0, b1, b2))
+        for counts, (a0, a1, a2), (b0, b1, b2) in _two_levels(tuple(axes))
+    ]
+
+
+@lru_cache(maxsize=256)
+def _two_levels(axes: tuple[tuple[int, ...], ...]) -> list[Walks]:
     inner, outer, *rest = *sorted(merge_axes(axes), key=lambda axis: -axis[0]), (1, 0, 0), (1, 0, 0)
-    offsets = [[(i * one, i * other) for i in range(size)] for size, one, other in rest if size > 1]
-    for steps in itertools.product(*offsets):
-        one, other = map(sum, zip((first, second), *steps, strict=True))
-        yield (inner[0], outer[0]), (one, inner[1], outer[1]), (other, inner[2], outer[2])
+    starts = [(0, 0)]
+    for size, one, other in rest:
+        starts = [(first + i * one, second + i * other) for first, second in starts for i in range(size)]
+    return [
+        ((inner[0], outer[0]), (first, inner[1], outer[1]), (second, inner[2], outer[2]))
+        for first, second in starts
+    ]
 
 
 def transfer(direction: Direction, view: View, buffer: Address, local: Placed, array_size: int) -> list[Row]:
-    bank, address = buffer
-    width = ELEMENT_BYTES[view.dtype]
+    (bank, address), dtype = buffer, view.buffer.dtype
+    width, start = ELEMENT_BYTES[dtype], local.address
     address += view.offset * width
+    moves = _moves(view.shape, view.strides, local.strides, local.block, width, array_size)
     return [
-        instructions.dma(
-            direction,
-            bank,
-            view.dtype,
-            counts,
-            (local.address + here[0], *here[1:]),
-            (address + there[0], *there[1:]),
-            lanes,
-        )
-        for counts, here, there, lanes in _moves(
-            view.shape, view.strides, local.strides, local.block, width, array_size
-        )
+        instructions.dma(direction, bank, dtype, counts, (start + a0, a1, a2), (address + c0, c1, c2), lanes)
+        for counts, (a0, a1, a2), (c0, c1, c2), lanes in moves
     ]
 
 

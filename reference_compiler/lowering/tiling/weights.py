@@ -52,8 +52,9 @@ class Weights:
 
     def __init__(self, kernel: Filter, channels: Channels) -> None:
         self._kernel, self._channels = kernel, channels
-        self.dtype = str(kernel.weights.dtype)
+        self.dtype = kernel.weight_type
         self.width = ELEMENT_BYTES[self.dtype]
+        self._parts: dict[tuple[range, ...], tuple[View, int]] = {}
 
     def part(self, blocks: range, depth_blocks: range, rows: range, columns: range) -> tuple[View, int]:
         """The weights for one partition, and the local vectors that each block of outputs takes of them."""
@@ -72,9 +73,10 @@ class Weights:
                     .permute((2, 0, 1, 3, 4))
                 )
             return view, math.prod(view.shape[:-1]) * self.width
-        array = range(channels.array_rows), range(channels.array_size)
-        view = self._packed.take(blocks, depth_blocks, rows, columns, *array)
-        return view, math.prod(view.shape[1:-1]) * self.width
+        if (key := (blocks, depth_blocks, rows, columns)) not in self._parts:
+            view = self._packed.take(*key, range(channels.array_rows), range(channels.array_size))
+            self._parts[key] = view, math.prod(view.shape[1:-1]) * self.width
+        return self._parts[key]
 
     @cached_property
     def _packed(self) -> View:

@@ -23,6 +23,8 @@ def without_skipped_pixels(window: WindowStage) -> WindowStage:
         read = range(0, axis.output * axis.stride, axis.stride)
         if axis.kernel == 1 and not axis.padding and not axis.transposed and read[-1] < axis.input:
             source, axes[number] = source.along(number + 1, read), WindowAxis(axis.output, axis.output)
+    if source is window.source:
+        return window
     return replace(window, source=source, rows=axes[0], columns=axes[1])
 
 

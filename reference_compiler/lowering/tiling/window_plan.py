@@ -11,7 +11,7 @@ from typing import NamedTuple
 from reference_compiler.ir.instructions import ELEMENT_BYTES
 from reference_compiler.ir.stage import Pool, WindowStage
 from reference_compiler.ir.unit import Options
-from reference_compiler.lowering.tiling.local_memory import DoesNotFit, SpaceRequest, vectors_needed
+from reference_compiler.lowering.tiling.local_memory import DoesNotFit, vectors_needed
 from reference_compiler.lowering.tiling.output_stage import OutputStage
 from reference_compiler.lowering.tiling.tiler import PARTITION_CYCLES, Estimate, Share
 from reference_compiler.lowering.tiling.transfers import divide_up
@@ -28,7 +28,12 @@ _STEP_PENALTY = 1 / 2
 _SHAPES_TRIED = 3
 """Of the groups, and of the chunks, the largest few that fit."""
 CONSTANT_RINGS = 3
-"""The first requests of a plan are for constants."""
+"""The first needs of a plan are for constants."""
+
+_Shape = tuple[int, tuple[int, int, int]]
+"""A tiling's group and chunk."""
+_Needs = list[tuple[int, int]]
+"""For each ring, the size and the number of its slots."""
 
 
 class Tiling(NamedTuple):
@@ -51,11 +56,11 @@ class Tiling(NamedTuple):
 class Plan(NamedTuple):
     cycles: float
     tiling: Tiling
-    requests: list[SpaceRequest]
+    needs: _Needs
     """For weights, records, tables, input, output, scratch and a bias that is no constant."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Planner:
     window: WindowStage
     channels: Channels
@@ -66,33 +71,22 @@ class Planner:
     options: Options
     share: Share
 
-    @property
-    def registers(self) -> int:
-        """A max pool needs one for the tap that it compares, and a lanewise filter one more for weights."""
-        return max(
-            self.code.registers, 3 if self.channels.lanewise else 2 if self.window.kernel is Pool.MAX else 1
+    def __post_init__(self) -> None:
+        window, channels, stage, share = self.window, self.channels, self.output_stage, self.share
+        # A max pool needs one for the tap that it compares, and a lanewise filter one more for weights.
+        self.registers = max(
+            self.code.registers, 3 if channels.lanewise else 2 if window.kernel is Pool.MAX else 1
         )
-
-    @property
-    def height(self) -> int:
+        self.height = min(share.rows or window.rows.output, window.rows.output)
         """The rows of output that one call emits."""
-        return min(self.share.rows or self.window.rows.output, self.window.rows.output)
-
-    @property
-    def _widths(self) -> tuple[int, int]:
-        """The vectors that DMA moves for a position of the input, and of the output."""
-        source, output = self.window.source, self.window.output
-        return (
-            ELEMENT_BYTES[source.dtype] * (source.buffer not in self.share.on_chip),
-            ELEMENT_BYTES[output.dtype] * (output.buffer not in self.share.on_chip),
+        self._widths = (
+            ELEMENT_BYTES[window.source.dtype] * (window.source.buffer not in share.on_chip),
+            ELEMENT_BYTES[window.output.dtype] * (window.output.buffer not in share.on_chip),
         )
-
-    @property
-    def _constants(self) -> int:
-        window, channels, stage = self.window, self.channels, self.output_stage
+        """The vectors that DMA moves for a position of the input, and of the output."""
         steps = channels.depth_blocks * window.rows.kernel * window.columns.kernel
         block = steps * channels.array_rows * self.weight_width + stage.record_size
-        return len(channels.outputs) * block + stage.table_vectors
+        self._constants = len(channels.outputs) * block + stage.table_vectors
 
     def _step_and_finish(self, positions: float) -> tuple[float, float]:
         """For a block of outputs over a tile: the cycles of a tap of a block of inputs, and of all else."""
@@ -140,13 +134,13 @@ class Planner:
         for overlaps in (True, False) if self.options.overlaps else (False,):
             if plan := self._search(overlaps):
                 return plan
-        smallest = self._plan(Tiling((1, 1), 1, (1, 1, 1), False, False, False))
-        raise DoesNotFit(vectors_needed(smallest.requests), self.registers)
+        smallest, _ = self._needs(Tiling((1, 1), 1, (1, 1, 1), False, False, False))
+        raise DoesNotFit(vectors_needed(smallest), self.registers)
 
     def _search(self, overlaps: bool) -> Plan | None:
-        best, misses = None, 0
+        best, misses, shapes = None, 0, self._shapes()
         for tile in self._tiles(self.options.accumulator_depth // self.registers):
-            plans = list(self._fitting(tile, overlaps))
+            plans = list(self._fitting(tile, shapes, overlaps))
             if not plans:
                 continue
             plan = min(plans, key=lambda plan: plan.cycles)
@@ -171,73 +165,82 @@ class Planner:
                 yield tile
             last, capacity = tile, tile[0] * tile[1] * 4 // 5
 
-    def _fitting(self, tile: tuple[int, int], overlaps: bool) -> Iterator[Plan]:
-        channels = self.channels
-        whole, *chunks = self._chunks()
-        groups = _halvings(len(channels.outputs)) if channels.shared else [1]
-        for shapes in ([(group, whole) for group in groups], [(1, chunk) for chunk in chunks]):
-            fits = (self._kept(Tiling(tile, *shape, True, True, overlaps)) for shape in shapes)
+    def _fitting(self, tile: tuple[int, int], shapes: list[list[_Shape]], overlaps: bool) -> Iterator[Plan]:
+        for family in shapes:
+            fits = (self._kept(tile, shape, overlaps) for shape in family)
             for plans in itertools.islice(filter(None, fits), _SHAPES_TRIED if overlaps else 1):
                 yield from plans
 
-    def _chunks(self) -> list[tuple[int, int, int]]:
-        """From the whole sum down to one step, each a contiguous part of the packed weights."""
-        rows, columns = self.window.rows.kernel, self.window.columns.kernel
-        return [
-            *((depth, rows, columns) for depth in _halvings(self.channels.depth_blocks)),
+    def _shapes(self) -> list[list[_Shape]]:
+        """Ever smaller groups of the whole sum, and then ever smaller chunks of it, down to one step.
+
+        Each chunk is a contiguous part of the packed weights.
+        """
+        channels, rows, columns = self.channels, self.window.rows.kernel, self.window.columns.kernel
+        chunks = [
+            *((depth, rows, columns) for depth in _halvings(channels.depth_blocks)),
             *((1, some, columns) for some in _halvings(rows)[1:]),
             *((1, 1, some) for some in _halvings(columns)[1:]),
         ]
+        groups = _halvings(len(channels.outputs)) if channels.shared else [1]
+        return [[(group, chunks[0]) for group in groups], [(1, chunk) for chunk in chunks[1:]]]
 
-    def _kept(self, tiling: Tiling) -> list[Plan]:
+    def _kept(self, tile: tuple[int, int], shape: _Shape, overlaps: bool) -> list[Plan]:
         """Keeps as much on the chip as fits."""
         for choices in ([(True, True)], [(True, False), (False, True)], [(False, False)]):
-            plans = [
-                self._plan(tiling._replace(keeps_input=keeps_input, keeps_weights=keeps_weights))
-                for keeps_input, keeps_weights in choices
-            ]
-            if fitting := list(filter(self._fits, plans)):
-                return fitting
+            tilings = [Tiling(tile, *shape, *keeps, overlaps) for keeps in choices]
+            if plans := list(filter(None, map(self._plan, tilings))):
+                return plans
         return []
 
-    def _fits(self, plan: Plan) -> bool:
+    def _fits(self, tiling: Tiling, needs: _Needs) -> bool:
         if not self.share.pinned:
-            return vectors_needed(plan.requests) <= self.share.memory
+            return vectors_needed(needs) <= self.share.memory
         return (
-            plan.tiling.keeps_weights
-            and vectors_needed(plan.requests[:CONSTANT_RINGS]) <= self._constants
-            and vectors_needed(plan.requests[CONSTANT_RINGS:]) <= self.share.memory
+            tiling.keeps_weights
+            and vectors_needed(needs[:CONSTANT_RINGS]) <= self._constants
+            and vectors_needed(needs[CONSTANT_RINGS:]) <= self.share.memory
         )
 
-    def _plan(self, tiling: Tiling) -> Plan:
+    def _needs(self, tiling: Tiling) -> tuple[_Needs, tuple[int, int, int, int]]:
+        """Also counts the tiles, the groups, the chunks and the loads of the input."""
         window, channels, stage = self.window, self.channels, self.output_stage
         rows, columns = window.rows, window.columns
         (height, width), group, (depth, tap_rows, tap_columns), keeps_input, keeps_weights, overlaps = tiling
         keeps_input &= channels.shared
         source_width, output_width = self._widths
 
-        images = window.output.shape[0]
-        tiles = images * divide_up(self.height, height) * divide_up(columns.output, width)
+        tiles = window.output.shape[0] * divide_up(self.height, height) * divide_up(columns.output, width)
         groups = divide_up(len(channels.outputs), group)
         chunks = (
             divide_up(channels.depth_blocks, depth)
             * divide_up(rows.kernel, tap_rows)
             * divide_up(columns.kernel, tap_columns)
         )
-        array = channels.array_rows * self.weight_width
         source = rows.reach(height, tap_rows) * columns.reach(width, tap_columns) * depth * source_width
-        weights = group * depth * tap_rows * tap_columns * array
-        partitions = tiles * groups * chunks
-        source_loads = tiles * chunks if keeps_input else partitions
-        requests = [
-            SpaceRequest(weights, groups * chunks if keeps_weights else 1 + overlaps),
-            SpaceRequest(group * stage.record_size, groups if keeps_weights else 1 + overlaps),
+        weights = group * depth * tap_rows * tap_columns * channels.array_rows * self.weight_width
+        source_loads = tiles * chunks * (1 if keeps_input else groups)
+        needs = [
+            (weights, groups * chunks if keeps_weights else 1 + overlaps),
+            (group * stage.record_size, groups if keeps_weights else 1 + overlaps),
             stage.table_request,
-            SpaceRequest(source, min((chunks if keeps_input else 1) + overlaps, source_loads)),
-            SpaceRequest(height * width * group * output_width, min(1 + overlaps, tiles * groups)),
-            SpaceRequest(height * width * stage.scratch_width),
-            SpaceRequest(group * ELEMENT_BYTES[window.computed_bias.dtype] if window.computed_bias else 0),
+            (source, min((chunks if keeps_input else 1) + overlaps, source_loads)),
+            (height * width * group * output_width, min(1 + overlaps, tiles * groups)),
+            (height * width * stage.scratch_width, 1),
+            (group * ELEMENT_BYTES[bias.dtype] if (bias := window.computed_bias) else 0, 1),
         ]
+        return needs, (tiles, groups, chunks, source_loads)
+
+    def _plan(self, tiling: Tiling) -> Plan | None:
+        """None if it does not fit."""
+        needs, (tiles, groups, chunks, source_loads) = self._needs(tiling)
+        if not self._fits(tiling, needs):
+            return None
+        window, channels, stage = self.window, self.channels, self.output_stage
+        rows, columns, images = window.rows, window.columns, window.output.shape[0]
+        (height, width), keeps_weights, overlaps = tiling.tile, tiling.keeps_weights, tiling.overlaps
+        source, output_width = needs[CONSTANT_RINGS][0], self._widths[1]
+        array, partitions = channels.array_rows * self.weight_width, tiles * groups * chunks
 
         # The average partition, then what it costs with and without each of its loads.
         positions = images * self.height * columns.output / tiles
@@ -258,12 +261,12 @@ class Planner:
                 dma = source_cycles + weights_cycles + save / chunks
                 cycles += source_share * weights_share * (max(dma, compute) if overlaps else dma + compute)
         if not overlaps:
-            return Plan(cycles * partitions, tiling, requests)
+            return Plan(cycles * partitions, tiling, needs)
         # The first loads and the last save have nothing to hide behind, but for the stages of other stripes.
         exposed = (load_source + load_weights + compute + save - cycles) * (
             _EXPOSED_IN_STRIPES if self.share.rows else 1
         )
-        return Plan((cycles + blocks * steps * _STEP_PENALTY) * partitions + exposed, tiling, requests)
+        return Plan((cycles + blocks * steps * _STEP_PENALTY) * partitions + exposed, tiling, needs)
 
 
 def _evenly(total: int, most: int) -> int:

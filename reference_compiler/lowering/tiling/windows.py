@@ -16,6 +16,7 @@ from reference_compiler.ir.task import Kind
 from reference_compiler.ir.unit import Options
 from reference_compiler.ir.view import Buffer
 from reference_compiler.lowering.tiling.emitter import Emitter, Rings
+from reference_compiler.lowering.tiling.local_memory import SpaceRequest
 from reference_compiler.lowering.tiling.output_stage import OutputStage
 from reference_compiler.lowering.tiling.taps import Rectangle, Taps, walk
 from reference_compiler.lowering.tiling.tiler import Estimate, Share
@@ -23,7 +24,6 @@ from reference_compiler.lowering.tiling.transfers import divide_up, spans, two_l
 from reference_compiler.lowering.tiling.vector_code import Tile, VectorCode
 from reference_compiler.lowering.tiling.weights import Channels, Weights
 from reference_compiler.lowering.tiling.window_plan import CONSTANT_RINGS, Planner, Tiling
-from reference_compiler.machine.encoding import Rows
 from reference_compiler.machine.isa import Simd
 from reference_compiler.numerics.fixed_point import INT32_MIN
 
@@ -47,13 +47,13 @@ class WindowTiler:
         return self._planner(Share(0, on_chip, rows)).estimate()
 
     def plan(self, share: Share) -> Tiled:
-        cycles, tiling, requests = self._planner(share).best()
+        cycles, tiling, needs = self._planner(share).best()
         steps = self.stage.output.shape[0] * sum(
             divide_up(len(read), self.options.array_size) for read in self.channels.inputs
         )
         for axis, size in zip((self.stage.rows, self.stage.columns), tiling.tile, strict=True):
             steps *= sum(len(axis.runs(part, range(axis.kernel))) for part in spans(axis.output, size))
-        rings = Rings(requests, CONSTANT_RINGS * share.pinned)
+        rings = Rings([SpaceRequest(*each) for each in needs], CONSTANT_RINGS * share.pinned)
         return Tiled(cycles, steps * (2 if self.weights else 1), partial(self._emit, tiling, rings))
 
     def _emit(self, tiling: Tiling, rings: Rings, emitter: Emitter, rows: range | None) -> None:
@@ -98,7 +98,7 @@ class WindowTiler:
                 if biases:
                     emitter.compute(*self._start(positions, *biases[index]))
                 if sums is not None:
-                    emitter.compute_block(sums[index])
+                    emitter.compute(sums[index])
                 if target:
                     self._finish(
                         tile, records + index * stage.record_size * bool(self.weights), target, index
@@ -122,7 +122,7 @@ class WindowTiler:
             start = INT32_MIN if self.stage.kernel is Pool.MAX else 0
             yield instructions.simd(Simd.MOVE, (positions, 1), (0, 1, 0), None, start)
 
-    def _sums(self, image: int, blocks: range, depth_blocks: range, taps: Taps) -> list[Rows]:
+    def _sums(self, image: int, blocks: range, depth_blocks: range, taps: Taps) -> list[Row]:
         """Fetches a chunk's operands, and gives each block of outputs the instructions that add it up."""
         channels = self.channels.read(blocks[0], depth_blocks)
         source = self.emitter.read(self.source, self.stage.source.at([image]).take(*taps.reads, channels))
