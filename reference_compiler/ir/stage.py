@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 from reference_compiler.ir.vector import Codes, Value
@@ -135,7 +136,7 @@ class WindowStage:
     kernel: Filter | Pool
     result: Codes
 
-    @property
+    @cached_property
     def reads(self) -> tuple[View, ...]:
         operands = (self.kernel.weights, self.kernel.computed_bias) if isinstance(self.kernel, Filter) else ()
         return self.source, *(operand for operand in operands if isinstance(operand, View))

@@ -62,13 +62,8 @@ class View(NamedTuple):
 
     def span(self) -> tuple[int, int]:
         """The first element that the view touches, and one past the last."""
-        low = high = self.offset
-        for size, stride in zip(self.shape, self.strides, strict=True):
-            if stride < 0:
-                low += (size - 1) * stride
-            else:
-                high += (size - 1) * stride
-        return low, high + 1
+        low, high = reach(self.shape, self.strides)
+        return self.offset + low, self.offset + high
 
     def same_elements(self, other: View) -> bool:
         return self[:3] == other[:3] and all(
@@ -142,6 +137,14 @@ def type_name(dtype: np.dtype[Any]) -> str:
 @lru_cache(maxsize=1024)
 def dense_strides(shape: Shape) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@lru_cache(maxsize=1024)
+def reach(shape: Shape, strides: tuple[int, ...]) -> tuple[int, int]:
+    """The span of a view that starts at element 0."""
+    ends = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    backwards = sum(end for end, stride in zip(ends, strides, strict=True) if stride < 0)
+    return backwards, sum(ends) - backwards + 1
 
 
 def merge_axes(axes: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:

@@ -45,6 +45,11 @@ class Stages:
         }
         """How each buffer that might stay on the chip would lie there."""
         self.can_use = cache(lambda number, buffer: self.forms[number].can_use(self.homes[buffer]))
+        self.rolling = cache(
+            lambda buffer, window: (
+                replace(self.homes[buffer], window=window) if window else self.homes[buffer]
+            )
+        )
         self.estimate = cache(self._estimate)
 
     def _estimate(self, number: int, on_chip: frozenset[Buffer], rows: int | None) -> Estimate:
@@ -79,8 +84,7 @@ class Group:
         is_read = any(view.buffer is buffer for user in later for view in stages.given[user].reads)
         is_first = buffer in stages.homes and stages.users[buffer][0] == number
         if is_read and is_first and all(stages.can_use(user, buffer) for user in (number, *later)):
-            home = replace(stages.homes[buffer], window=window) if window else stages.homes[buffer]
-            self.on_chip[buffer] = home
+            home = self.on_chip[buffer] = stages.rolling(buffer, window)
             if buffer in stages.outputs or stages.users[buffer][-1] >= self.end:
                 self.spilled.add(buffer)
             self.lifetimes[buffer] = range(1) if self._count > 1 else range(number, later[-1] + 1)
@@ -117,7 +121,7 @@ class Group:
 
     def _weigh(self, number: int) -> None:
         stages, pace = self._stages, self.paces.get(number)
-        output, used = stages.given[number].output, frozenset(stages.buffers[number] & self.on_chip.keys())
+        output, used = stages.given[number].output, frozenset(self.on_chip.keys() & stages.buffers[number])
         estimate = self.estimates[number] = stages.estimate(number, used, pace and pace.rows)
         share = max(output.shape[1] / pace.rows, 1) if pace else 1
         visits = min(math.ceil(share) + bool(pace and pace.lead % pace.rows), output.shape[1] if pace else 1)
@@ -132,7 +136,7 @@ class Group:
     @property
     def room(self) -> int:
         """The local vectors that neither buffers nor slots need. Below 0, the group does not fit."""
-        slots = max(estimate.memory for estimate in self.estimates.values())
+        slots = max([estimate.memory for estimate in self.estimates.values()])
         return self._stages.options.local_depth - max(self._live.values(), default=0) - slots
 
     def pinned(self, room: int) -> Mapping[int, int]:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from reference_compiler.ir.cascade import Pace
 from reference_compiler.ir.stage import Copy, Map, Stage, WindowAxis, WindowStage
-from reference_compiler.ir.view import View
+from reference_compiler.ir.view import View, reach
+
+_ONE_TAP = WindowAxis(0, 0)
 
 
 class Demand(NamedTuple):
@@ -36,7 +38,7 @@ def pitch(output: View) -> int:
 
 def demand(stage: Stage, pace: Pace, view: View, elements: int) -> Demand | None:
     """For a view that the stage reads, in rows of so many elements. None if it strays from them."""
-    axis = WindowAxis(0, 0)
+    axis = _ONE_TAP
     if isinstance(stage, WindowStage):
         if view is not stage.source:
             return None
@@ -53,6 +55,6 @@ def _rows_of(view: View, elements: int) -> tuple[int, int] | None:
     """The buffer's row that holds the view's first, and the step to the next."""
     first = view.offset // elements
     step, rest = divmod(view.strides[1], elements) if view.shape[1] > 1 else (1, 0)
-    low, high = view.along(1, range(1)).span()
-    inside = first * elements <= low and high <= (first + 1) * elements
+    low, high = reach((view.shape[0], 1, *view.shape[2:]), view.strides)
+    inside = first * elements <= view.offset + low and view.offset + high <= (first + 1) * elements
     return (first, step) if inside and step > 0 and not rest else None

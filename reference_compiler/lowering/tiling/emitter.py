@@ -53,6 +53,7 @@ class Emitter:
             options.architecture.local_depth, options.max_copy_movements, options.overlaps
         )
         self._pinned = 0
+        self._homes: dict[View, tuple[Placed, list[Region]]] = {}
         self._result: tuple[Region, View] | None = None
         self._partition = 0
         self._instructions = 0
@@ -67,6 +68,7 @@ class Emitter:
 
     def allocate(self, requests: Sequence[SpaceRequest]) -> list[Ring]:
         """Ends the life of the rings that the last call gave."""
+        self._homes.clear()
         return self._memory.place(requests)
 
     def pin(self, request: SpaceRequest) -> Ring:
@@ -93,8 +95,12 @@ class Emitter:
     def read(self, ring: Ring, view: View) -> Placed:
         """Where this partition's compute finds the view: in its own buffer on the chip, or else in a slot."""
         if home := self.on_chip.get(view.buffer):
-            self._compute.reads.update(home.regions(view))
-            return home.place(view)
+            # Each block of outputs reads the same views again.
+            if view not in self._homes:
+                self._homes[view] = home.place(view), home.regions(view)
+            placed, regions = self._homes[view]
+            self._compute.reads.update(regions)
+            return placed
         return Placed.dense(self.fetch(ring, view).start, view)
 
     def write(self, ring: Ring, view: View) -> Placed:

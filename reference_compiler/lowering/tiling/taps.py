@@ -63,7 +63,8 @@ class Taps:
         if channels not in self._sums:
             self._sums[channels] = self._at_zero(roles, steps, source.block, channels)
         rows = self._sums[channels].copy()
-        rows[..., _LOCAL] += np.array((0, source.address, weights))[roles]
+        addresses = rows[..., _LOCAL]
+        addresses += np.array((0, source.address, weights)).take(roles)
         return rows.tobytes()
 
     def _at_zero(self, roles: Rows, steps: Rows, source_block: int, channels: int) -> Rows:

@@ -27,6 +27,9 @@ from reference_compiler.lowering.tiling.window_plan import CONSTANT_RINGS, Plann
 from reference_compiler.machine.isa import Simd
 from reference_compiler.numerics.fixed_point import INT32_MIN
 
+_Chunk = tuple[range, range, Taps]
+"""Input channels, their blocks, and taps."""
+
 
 class WindowTiler:
     def __init__(self, stage: WindowStage, options: Options, lanewise: bool = False) -> None:
@@ -67,6 +70,7 @@ class WindowTiler:
         tap_chunks = list(
             itertools.product(spans(window.rows.kernel, tap_rows), spans(window.columns.kernel, tap_columns))
         )
+        groups = spans(len(self.channels.outputs), tiling.group)
         bands = (rows[part.start : part.stop] for part in spans(len(rows), tiling.tile[0]))
         for tile in itertools.product(bands, spans(window.columns.output, tiling.tile[1])):
             live = [taps for chunk in tap_chunks if (taps := Taps(window, self.channels, tile, chunk))]
@@ -74,25 +78,25 @@ class WindowTiler:
                 live[0].open_with_a_whole_tap()
             chunks = list(itertools.product(spans(self.channels.depth_blocks, depth), live))
             for image in range(window.output.shape[0]):
-                for blocks in spans(len(self.channels.outputs), tiling.group):
-                    self._group(
-                        image, tile, blocks, [c for c in chunks if self.channels.read(blocks[0], c[0])]
-                    )
+                self._input_image, self._output_image = window.source.at([image]), window.output.at([image])
+                for blocks in groups:
+                    read = ((self.channels.read(blocks[0], each), each, taps) for each, taps in chunks)
+                    self._group(tile, blocks, [chunk for chunk in read if chunk[0]])
 
-    def _group(self, image: int, tile: Rectangle, blocks: range, chunks: list[tuple[range, Taps]]) -> None:
+    def _group(self, tile: Rectangle, blocks: range, chunks: list[_Chunk]) -> None:
         emitter, stage = self.emitter, self.output_stage
         positions = len(tile[0]) * len(tile[1])
         # A tile that lies wholly on padding still has a bias.
-        turns: list[tuple[range, Taps] | None] = [*chunks] or [None]
+        turns: list[_Chunk | None] = [*chunks] or [None]
         for number, chunk in enumerate(turns):
             first, last = number == 0, number == len(turns) - 1
-            sums = self._sums(image, blocks, *chunk) if chunk else None
+            sums = self._sums(blocks, *chunk) if chunk else None
             wanted = blocks if self.weights else range(1)
             records = stage.fetch_records(emitter, self.records, wanted) if first or last else 0
-            biases = self._biases(blocks, records) if first and not (chunk and chunk[1].opens) else []
+            biases = self._biases(blocks, records) if first and not (chunk and chunk[2].opens) else []
             target = None
             if last:
-                written = self.stage.output.at([image]).take(*tile, self.channels.written(blocks))
+                written = self._output_image.take(*tile, self.channels.written(blocks))
                 target = emitter.write(self.output, written)
             for index in range(len(blocks)):
                 if biases:
@@ -122,10 +126,9 @@ class WindowTiler:
             start = INT32_MIN if self.stage.kernel is Pool.MAX else 0
             yield instructions.simd(Simd.MOVE, (positions, 1), (0, 1, 0), None, start)
 
-    def _sums(self, image: int, blocks: range, depth_blocks: range, taps: Taps) -> list[Row]:
+    def _sums(self, blocks: range, channels: range, depth_blocks: range, taps: Taps) -> list[Row]:
         """Fetches a chunk's operands, and gives each block of outputs the instructions that add it up."""
-        channels = self.channels.read(blocks[0], depth_blocks)
-        source = self.emitter.read(self.source, self.stage.source.at([image]).take(*taps.reads, channels))
+        source = self.emitter.read(self.source, self._input_image.take(*taps.reads, channels))
         start = size = 0
         if self.weights:
             view, size = self.weights.part(blocks, depth_blocks, *taps.taps)
