@@ -42,9 +42,15 @@ class Case:
     @cached_property
     def stateful(self) -> bool:
         try:
-            return has_state(read_model(self.model))
+            return has_state(self.read())
         except InvalidModel:
             return False
+
+    def read(self) -> Model:
+        """Internal. Returns the model as read, and spares `stateful` reading it again."""
+        model = read_model(self.model)
+        vars(self)["stateful"] = has_state(model)
+        return model
 
     @property
     def sequence(self) -> bool:

@@ -157,6 +157,7 @@ def check_unique(ids: Iterable[str], source: str) -> None:
         raise BadInput(f"{source}: the case {repeated[0]} is there more than once")
 
 
+@cache
 def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
     return (None, ()) if isinstance(kind, type) else (get_origin(kind), get_args(kind))
 

@@ -184,7 +184,9 @@ class Verdict(Costed):
         return _LAYER_NUMBER.sub(lambda digits: digits[0].zfill(9), self.id), self.id
 
     def under(self, configuration: str) -> Verdict:
-        return replace(self, id=configured_id(self.own_id, configuration), configuration=configuration)
+        case_id = configured_id(self.own_id, configuration)
+        same = (case_id, configuration) == (self.id, self.configuration)
+        return self if same else replace(self, id=case_id, configuration=configuration)
 
     @property
     def reached_backend(self) -> bool:

@@ -95,7 +95,7 @@ def constant_outputs(expected: Sequence[Run]) -> list[int]:
     """The outputs that hold one value throughout, and so would hide most faults."""
     constant = []
     for index, runs in enumerate(zip(*expected, strict=True)):
-        if runs[0].size * len(runs) > 1 and all((run == runs[0].flat[0]).all() for run in runs):
+        if runs[0].size * len(runs) > 1 and not any(np.count_nonzero(run != runs[0].flat[0]) for run in runs):
             constant.append(index)
     return constant
 

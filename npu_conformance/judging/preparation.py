@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from npu_conformance.authoring.discards import TooManyDiscards
@@ -98,14 +98,14 @@ class Preparer:
         return None if case.digest == spec.build().digest else replace(case, notes=(*case.notes, note))
 
     def prepare(self, case: Case, family: str = "") -> Trial:
-        verdict = Verdict(case.id, Outcome.ERROR, "the backend was not run", family, digest=case.digest)
-        verdict = replace(verdict, warnings=case.notes)
+        failed = partial(Verdict, case.id, Outcome.ERROR, family=family, warnings=case.notes)
         try:
-            model = read_model(case.model)
+            model = case.read()
         except InvalidModel as error:
-            return Trial(case, replace(verdict, stage="build", message=f"the model is invalid: {error}"))
-        verdict = replace(
-            verdict,
+            return Trial(case, failed(f"the model is invalid: {error}", digest=case.digest, stage="build"))
+        verdict = failed(
+            "the backend was not run",
+            digest=case.digest,
             operators=tuple(dict.fromkeys(operator.name for operator in model.operators)),
             dtypes=activation_types(model.operators),
             outside_specification=breach_of_specification(model),
