@@ -1,4 +1,4 @@
-"""A program of format 1 with LiteRT's outputs, and a .tarch file. Never write these again."""
+"""A program of each format with LiteRT's outputs, and a .tarch file. Never write these again."""
 
 from pathlib import Path
 
@@ -18,6 +18,16 @@ def test_an_old_program_gives_the_same_outputs_and_cycles():
                 execution.outputs[number], tensors[f"expected_{number}"], strict=True
             )
     assert execution.cycles == 3810
+
+
+def test_a_program_of_format_2_carries_its_state():
+    program, state = Program.from_bytes(Path(__file__).with_name("program_2.npu").read_bytes()), None
+    with np.load(Path(__file__).with_name("program_2_tensors.npz")) as tensors:
+        for *inputs, expected in zip(tensors["values"], tensors["indices"], tensors["expected"], strict=True):
+            execution = run_program(program, inputs, state=state)
+            np.testing.assert_array_equal(execution.outputs[0], expected, strict=True)
+            state = execution.state
+    assert execution.cycles == 1668
 
 
 def test_an_old_tarch_file_gives_the_same_geometry():

@@ -99,6 +99,24 @@ def test_real_models_are_exact_whole_and_by_layer(pytester, models, folder, targ
     assert status == 0
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "beyond/keyword_svdf",
+        "out_of_scope/mww_v2_okay_nabu",
+        "beyond/dtln_lstm",
+        *(
+            pytest.param(name, marks=pytest.mark.full)
+            for name in ("beyond/mnist_lstm", "out_of_scope/keras_lstm_mnist_ptq")
+        ),
+    ],
+)
+def test_real_models_with_state_are_too(pytester, models, name):
+    status, report = run(pytester, "--npu-target=ultra96v2", "--npu-model", models / f"{name}.tflite")
+    assert {case["outcome"] for case in report["cases"]} == {"exact"}
+    assert status == 0
+
+
 @pytest.fixture(scope="module")
 def yolo():
     return yolov4_tiny()

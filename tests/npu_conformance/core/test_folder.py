@@ -33,6 +33,11 @@ def test_format_1_opens_with_its_result():
     assert (answer(SAMPLE).cycles, answer(SAMPLE).outputs[0][0].tolist()) == (812, [[1, 0, 5, -4]])
 
 
+def test_format_2_opens_as_a_sequence():
+    case = read_case_folder(SAMPLE.with_name("case-folder-2"))
+    assert (case.sequence, len(case.runs)) == (True, 6)
+
+
 def test_a_change_of_oracle_is_noted():
     assert not read_case_folder(SAMPLE, "litert").notes
     assert "written under the oracle litert" in read_case_folder(SAMPLE, "tflite-micro").notes[0]
