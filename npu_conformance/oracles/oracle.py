@@ -73,7 +73,7 @@ class Oracle:
         self, data: bytes, model: Model, tensors: list[Tensor], runs: Sequence[Run], afresh: bool
     ) -> tuple[Run, ...]:
         """The outputs, unless a kernel overflowed on the way to them."""
-        doubted, count = suspects(model, afresh=afresh), len(model.outputs)
+        doubted, count = suspects(model), len(model.outputs)
         needed = dict.fromkeys(tensor for suspect in doubted for tensor in suspect.tensors)
         if hidden := [
             tensor for tensor in needed if tensor in model.producers and tensor not in model.outputs

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npu_conformance.evaluator import KERNELS, Evaluation, Rules, can_evaluate, evaluate, plain
+from npu_conformance.evaluator import KERNELS, Rules, evaluate, operands_of, plain
 from npu_conformance.evaluator.linear import accumulators
-from reference_compiler.numerics.fixed_point import Rounding
 from reference_compiler.tflite.kernels.limits import Limit, limits_at_risk
 from reference_compiler.tflite.kernels.linear import LINEAR_OPERATORS, linear_parameters
 from reference_compiler.tflite.kernels.requantization import activation_range
@@ -28,29 +27,20 @@ class Suspect:
     index: int
     operator: Operator
     limits: tuple[Limit, ...]
-    evaluation: Evaluation
-    """Of the operator alone, to follow its state."""
-    afresh: bool
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
         """Those whose values it takes to judge the operator."""
-        return tuple(
-            t for t in (*self.operator.inputs, self.operator.output) if t.data is None and not t.variable
-        )
+        return tuple(t for t in (*self.operator.inputs, self.operator.output) if t.data is None)
 
     def overflow(self, values: Mapping[Tensor, Array]) -> str | None:
-        """What went wrong in the run that gave these values, if anything did. It takes the runs in order."""
+        """What went wrong in the run that gave these values, if anything did."""
         if undefined := [limit for limit in self.limits if limit.slack is None]:
             return self.broken("shifts by a count outside 0 to 31, so its result is undefined", undefined)
         # Sparse weights cannot be read, and a dynamic tensor need not have the shape in the file.
         if not all(tensor in values and values[tensor].shape == tensor.shape for tensor in self.tensors):
             return None
-        if not can_evaluate(self.operator):
-            return None
-        operands = self.evaluation.operands(self.operator, values)
-        if self.evaluation.state and not self.afresh:
-            self.evaluation.step(self.operator, dict(values))
+        operands = operands_of(self.operator, values)
         try:
             real = _real_codes(self.operator, operands)
         except UnsupportedModel:
@@ -77,14 +67,13 @@ class Suspect:
         )
 
 
-def suspects(model: Model, on_values: bool = True, afresh: bool = False) -> list[Suspect]:
+def suspects(model: Model, on_values: bool = True) -> list[Suspect]:
     """The operators that are outside a limit, and with `on_values` those that some input could take there."""
     found = []
     for index, operator in enumerate(model.operators):
         with suppress(UnsupportedModel):
             if limits := limits_at_risk(operator, on_values):
-                alone = Evaluation(Model((operator,), (), ()))
-                found.append(Suspect(index, operator, tuple(limits), alone, afresh))
+                found.append(Suspect(index, operator, tuple(limits)))
     return found
 
 
@@ -105,8 +94,7 @@ def _real_codes(operator: Operator, operands: Sequence[Array]) -> Array:
     if plain.is_integer_arithmetic(operator) or operator.name == "SCATTER_ND":
         kernel = KERNELS[operator.name] if operator.name == "SCATTER_ND" else plain.arithmetic
         return np.asarray(kernel(operator, operands, _REAL), np.float64).reshape(operator.output.shape)
-    rules = Rules(rounding=Rounding.FLOAT64) if operator.name == "SVDF" else _REAL
-    codes = evaluate(operator, operands, rules)[0].astype(np.float64)
+    codes = evaluate(operator, operands, _REAL)[0].astype(np.float64)
     if operator.name == "DIV":
         return np.where(operands[1] == operator.inputs[1].zero_point, np.nan, codes)
     if operator.name in ("LOG", "RSQRT"):

@@ -19,7 +19,7 @@ from reference_compiler.tflite.kernels.division import div_parameters
 from reference_compiler.tflite.kernels.linear import LINEAR_OPERATORS, accumulates_in_64_bits, linear_operands
 from reference_compiler.tflite.kernels.requantization import ACTIVATION_BOUNDS
 from reference_compiler.tflite.model import Array, Operator, Tensor
-from reference_compiler.tflite.operators import data_inputs, macs, operand
+from reference_compiler.tflite.operators import data_inputs, macs
 from reference_compiler.tflite.operators.description import ALL_TYPES
 
 WIDEST_RESULT = 2**30
@@ -196,15 +196,6 @@ def _compares_rescaled(operator: Operator) -> bool:
     return _is_quantized(operator) and (not _is_int16(operator) or operator.name in ("EQUAL", "NOT_EQUAL"))
 
 
-def _time_sum_fits(operator: Operator) -> bool:
-    times, bias = operator.inputs[2].data, operand(operator, "bias")
-    if times is None or (bias and bias.data is None):
-        return False
-    sizes = np.abs(integers(times)).reshape(operator.output.shape[1], -1).sum(axis=1)
-    offsets = np.abs(integers(bias.data)).reshape(-1) if bias and bias.data is not None else 0
-    return bool((sizes * 2**15 + offsets <= INT32_MAX).all())
-
-
 _RESCALING = (
     *LINEAR_OPERATORS,
     *ACTIVATION_BOUNDS,
@@ -330,13 +321,6 @@ LIMITS = (
         on_values=True,
         slack=(0, 0),
         applies=lambda op: op.output.dtype in (*ALL_TYPES, "int32"),
-    ),
-    Limit(
-        ("SVDF",),
-        "the sum of the state times the time weights fits 32 bits",
-        _time_sum_fits,
-        on_values=True,
-        applies=lambda op: _is_quantized(op) and op.inputs[-1].dtype == "int16",
     ),
 )
 

@@ -9,6 +9,7 @@ import pytest
 
 from npu_conformance.core.case import Case
 from npu_conformance.core.verdict import Outcome
+from npu_conformance.evaluator import Evaluation
 from npu_conformance.judging.preparation import Preparer
 from npu_conformance.oracles import OracleRefusal, load_oracle
 from npu_conformance.oracles.overflow import suspects
@@ -139,15 +140,16 @@ def test_values_inside_the_limit_are_not_refused(name):
     np.testing.assert_equal(oracle.run(data, [run]), oracle.infer(data, [run]))
 
 
-def test_an_svdf_is_refused_once_its_state_has_grown_enough_to_overflow():
+@pytest.mark.parametrize("runtime", EVERY_ORACLE)
+def test_the_wrap_of_an_svdf_is_the_expected_value(runtime):
     state = replace(tensor("int16", 1, (1, 4)), variable=True)
     weights = constant([[127, 127]], "int8", UNIT), constant([[32767] * 4], "int16", UNIT)
     operands = tensor("int8", 1, (1, 2)), *weights, constant([0], "int32", UNIT), state
     model = layer("SVDF", *operands, scale=2**26, rank=1, fused_activation_function="RELU")
-    oracle, data, run = load_oracle("litert"), write_model(model), filled(127)(model)
-    assert [outputs[0].item() for outputs in oracle.run(data, [run] * 2)] == [16, 32]
-    with pytest.raises(OracleRefusal, match=r"SVDF .* where real arithmetic gives 47.*fits 32 bits"):
-        oracle.run(data, [run] * 3)
+    runs = [filled(127)(model)] * 3
+    expected = installed(runtime).run(write_model(model), runs)
+    assert [outputs[0].item() for outputs in expected] == [16, 32, -17]
+    np.testing.assert_equal(tuple(map(Evaluation(model).run, runs)), expected)
 
 
 def test_a_coarse_table_is_no_overflow():

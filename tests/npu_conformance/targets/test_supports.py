@@ -18,6 +18,9 @@ def then(model, name, *others):
 
 INT4 = single("FULLY_CONNECTED", activation((1, 4)), replace(weights((5, 4)), packed=True))
 FED_INDICES = single("GATHER", activation((5, 4)), activation((3,), "int32"))
+(TRANSPOSED,) = sample("TRANSPOSE_CONV").operators
+FED = (activation((4,), "int32"), *TRANSPOSED.inputs[1:])
+FED_SHAPE = Model((replace(TRANSPOSED, inputs=FED),), FED[:3:2], TRANSPOSED.outputs)
 SHAPE = Operator("SHAPE", (activation((5, 4)),), (activation((2,), "int32"),))
 
 
@@ -50,6 +53,7 @@ def test_the_types_of_a_model_are_those_of_its_values(model, types):
         ("state = false", sample("SVDF"), "the model has state, and the target keeps none"),
         ("state = false", sample("READ_VARIABLE"), "the model has state, and the target keeps none"),
         ("state = false", sample("ADD"), None),
+        ("TRANSPOSE_CONV.max_kernel = 3", FED_SHAPE, None),
     ],
 )
 def test_a_target_can_rule_out_types_and_state(tmp_path, text, model, reason):

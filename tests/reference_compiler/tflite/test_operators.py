@@ -30,7 +30,7 @@ examples = settings(max_examples=150, derandomize=True, deadline=None, database=
 
 
 def litert(model, run):
-    return load_oracle("litert").run(write_model(model), [run])[0]
+    return load_oracle("litert").infer(write_model(model), [run])[0]
 
 
 @pytest.mark.parametrize("name", [name for name, each in DESCRIPTIONS.items() if each.operands])
