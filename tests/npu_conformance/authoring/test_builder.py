@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -232,3 +233,15 @@ def test_the_builder_refuses_what_tflite_gets_wrong_or_cannot_run(message):
     g = Graph()
     with pytest.raises(ValueError, match=message):
         REFUSALS[message](g, g.input(IMAGE))
+
+
+def test_a_large_convolution_needs_a_few_copies_of_its_tensors():
+    """All its patches at once would be nine more."""
+    tracemalloc.start()
+    try:
+        g = Graph()
+        y = g.conv2d(g.input((1, 1000, 32, 16)), 16, 3)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 5 * g.codes(y).nbytes

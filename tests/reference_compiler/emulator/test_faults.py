@@ -1,6 +1,7 @@
 """A program that breaks a rule gets an error that names the instruction and the address."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -129,3 +130,14 @@ def test_nothing_survives_from_an_earlier_run():
     run_program(assemble(READY), [])
     with pytest.raises(MachineError, match="nothing has written"):
         run_program(assemble([store(0, 0)]), [])
+
+
+@pytest.mark.parametrize("allowed", range(1, 20))
+def test_a_wide_move_faults_at_its_first_wrong_byte(allowed):
+    """The core looks at eight bytes at a time."""
+    wide = {"element": Element.INT32, "lanes": 5}
+    with pytest.raises(MachineError, match=r"reads dram1\[256\], which nothing"):
+        run_program(assemble([load(0, 256 - allowed, **wide)], array_size=8), [])
+    program = assemble([load(0, 100, **wide), store(100 - allowed, 0, bank=1, **wide)], array_size=8)
+    with pytest.raises(MachineError, match=r"writes dram1\[100\], which holds a constant"):
+        run_program(replace(program, constants_address=100), [])

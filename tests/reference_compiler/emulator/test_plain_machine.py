@@ -7,6 +7,15 @@ import pytest
 
 from reference_compiler.emulator import RaceError, run_program
 from tests.reference_compiler.emulator.agreement import agree
+from tests.reference_compiler.emulator.assembly import (
+    assemble,
+    configure,
+    drain,
+    load,
+    load_weights,
+    mat_mul,
+    store,
+)
 from tests.reference_compiler.emulator.random_programs import random_program
 
 
@@ -38,3 +47,14 @@ def test_the_race_check_finds_a_race_exactly_when_there_is_one(count):
             np.testing.assert_array_equal(slow.outputs, plain.outputs())
             sound += 1
     assert min(racy, sound) > 0.25 * count
+
+
+@pytest.mark.parametrize("length", [64, 65, 150])
+def test_a_long_row_of_products(length):
+    """The core multiplies a row in parts."""
+    rows = [*configure(a_inner=1, c_inner=4), load(0, 0, length), *configure(c_inner=1), load_weights(3)]
+    rows += [mat_mul(0, 0, length), mat_mul(0, 0, length, adds=True)]
+    rows += [*configure(clamp_low=-(2**31), clamp_high=2**31 - 1), drain(0, 0, length)]
+    rows += [*configure(c_inner=4), store(0, 0, length)]
+    constants = np.random.default_rng(0).bytes(4 * length)
+    assert agree(assemble(rows, constants, output_bytes=4 * length, accumulator_depth=256))
