@@ -37,6 +37,7 @@ class Taps:
         self.opens = False
         """Its first tap stores into the accumulators, which then need no start."""
         self._sums: dict[int, Rows] = {}
+        self._placed: dict[tuple[int, int, int], Row] = {}
         self._steps: tuple[Rows, Rows] | None = None
 
     def __bool__(self) -> bool:
@@ -56,6 +57,12 @@ class Taps:
 
     def sums(self, source: Placed, channels: int, weights: int) -> Row:
         """For one block of outputs, from so many input channels and the weights at this local address."""
+        # The addresses are those of a few slots.
+        if (key := (channels, source.address, weights)) not in self._placed:
+            self._placed[key] = self._place(source, channels, weights)
+        return self._placed[key]
+
+    def _place(self, source: Placed, channels: int, weights: int) -> Row:
         if self._steps is None:
             each_role, each_row = zip(*self._instructions(source), strict=True)
             self._steps = np.array(each_role), as_matrix(b"".join(each_row))

@@ -51,13 +51,31 @@ class WindowTiler:
 
     def plan(self, share: Share) -> Tiled:
         cycles, tiling, needs = self._planner(share).best()
-        steps = self.stage.output.shape[0] * sum(
-            divide_up(len(read), self.options.array_size) for read in self.channels.inputs
-        )
-        for axis, size in zip((self.stage.rows, self.stage.columns), tiling.tile, strict=True):
-            steps *= sum(len(axis.runs(part, range(axis.kernel))) for part in spans(axis.output, size))
         rings = Rings([SpaceRequest(*each) for each in needs], CONSTANT_RINGS * share.pinned)
-        return Tiled(cycles, steps * (2 if self.weights else 1), partial(self._emit, tiling, rings))
+        return Tiled(cycles, self._fewest_instructions(tiling, share), partial(self._emit, tiling, rings))
+
+    def _fewest_instructions(self, tiling: Tiling, share: Share) -> int:
+        """The steps of the sums, and the loads of what is not kept."""
+        window, (depth, *taps) = self.stage, tiling.chunk
+        depths = [divide_up(len(read), self.options.array_size) for read in self.channels.inputs]
+        steps = window.output.shape[0] * sum(depths)
+        parts = [divide_up(each, depth) for each in depths[:: tiling.group]]
+        partitions = window.output.shape[0] * sum(parts)
+        loads_input = not tiling.keeps_input and window.source.buffer not in share.on_chip
+        for axis, size, chunk in zip((window.rows, window.columns), tiling.tile, taps, strict=True):
+            runs = [axis.runs(part, range(axis.kernel)) for part in spans(axis.output, size)]
+            steps *= sum(map(len, runs))
+            chunks = [len({run.tap // chunk for run in each}) for each in runs]
+            partitions, parts = partitions * sum(chunks), [each * min(chunks) for each in parts]
+            # Otherwise two chunks of taps may read the same inputs.
+            loads_input &= not axis.transposed and (
+                chunk == axis.kernel or axis.reach(size, chunk) < axis.input
+            )
+        # Only what has more parts than a ring has slots is sure to be gone when it is wanted again.
+        slots = 1 + tiling.overlaps
+        loads_input &= min(parts) > slots
+        loads_weights = bool(self.weights) and not tiling.keeps_weights and sum(parts) > slots
+        return steps * (2 if self.weights else 1) + partitions * (loads_input + loads_weights)
 
     def _emit(self, tiling: Tiling, rings: Rings, emitter: Emitter, rows: range | None) -> None:
         window, self.emitter = self.stage, emitter

@@ -145,3 +145,13 @@ def test_few_channels_share_the_lanes_with_their_neighbours():
 def test_a_pool_may_be_far_larger_than_its_input():
     g = Graph(seed=5)
     assert exact(g.case(g.max_pool2d(g.input((1, 3, 4, 2)), 101, 1, "same"))).instruction_count < 400
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_most_of_a_long_program_is_counted_before_it_is_built(threads):
+    """The count refuses a program that would pass the limit, so it must never be too high."""
+    g = Graph()
+    case = g.case(g.conv2d(g.input((1, 5, 5, 32)), 16, 3))
+    unit = compiled(case, geometry(4, 47, 8), threads=threads).unit
+    counted = sum(part.instructions for each in unit.cascades for one in each.members for part in one.parts)
+    assert 0.6 < counted / sum(task.instruction_count for task in unit.tasks) <= 1
