@@ -57,7 +57,7 @@ def described(model: Model, operator: Operator) -> Profile:
         "computed_operands": sum(tensor.data is None for tensor in operator.inputs),
         "is_output": any(tensor in model.outputs for tensor in operator.outputs),
     }
-    if operator.name in DESCRIPTIONS:
+    if operator.name in DESCRIPTIONS and DESCRIPTIONS[operator.name].operands:
         placement = Placement(model, operator)
         found |= {word: value for word, read in _FURTHER.items() if (value := read(placement)) is not None}
     return {**found, **profile_of(model, operator)}
