@@ -18,6 +18,7 @@ from npu_conformance.core.folder import write_job
 from npu_conformance.core.verdict import Outcome, Verdict
 from npu_conformance.features.conditions import Condition
 from reference_compiler.tflite.reader import read_model
+from tests.reference_compiler.tflite.samples import delay
 
 EXACT = Verdict("case", Outcome.EXACT, max_error=0)
 WRONG = Verdict("case", Outcome.MISMATCH, stage="compare", max_error=40)
@@ -153,6 +154,10 @@ def test_a_condition_takes_the_suite_s_features_and_further_words():
     assert fix(wanted).signature.fits_model(subject)
     assert not fix(wanted | {"output_width": ">6"}).signature.fits_model(subject)
     assert not fix({"operator": "RELU", "stride": ">0"}).signature.fits_model(subject)
+
+
+def test_a_model_with_operators_that_have_no_operands_can_be_a_subject():
+    assert fix({"operator": "READ_VARIABLE", "output_rank": 4}).signature.fits_model(Subject(delay()))
 
 
 def test_a_report_gives_each_failure_once_and_only_with_the_case_that_ran(capsys):
