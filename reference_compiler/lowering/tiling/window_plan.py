@@ -23,8 +23,8 @@ _PATIENCE = 8
 _LANEWISE_CONFIGURES = 6
 """For each tap, since its instructions have other strides and zero points than their neighbours."""
 _EXPOSED_IN_STRIPES = 1 / 4
-_STEP_PENALTY = 1 / 2
-"""Where DMA sets the pace, tiny tiles cost no cycles. This keeps them from making the program long."""
+_STEP_PENALTY, _PARTITION_PENALTY = 2, 24
+"""Where DMA sets the pace, tiny tiles cost no cycles. These keep them from making the program long."""
 _SHAPES_TRIED = 3
 """Of the groups, and of the chunks, the largest few that fit."""
 CONSTANT_RINGS = 3
@@ -266,7 +266,7 @@ class Planner:
         exposed = (load_source + load_weights + compute + save - cycles) * (
             _EXPOSED_IN_STRIPES if self.share.rows else 1
         )
-        return Plan((cycles + blocks * steps * _STEP_PENALTY) * partitions + exposed, tiling, needs)
+        return Plan((cycles + blocks * steps * _STEP_PENALTY + _PARTITION_PENALTY) * partitions + exposed, tiling, needs)
 
 
 def _evenly(total: int, most: int) -> int:
