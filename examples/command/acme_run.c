@@ -71,7 +71,8 @@ static int word_field(Node table, int slot) { return field(table, slot) ? word(f
 static int byte_field(Node table, int slot) { return field(table, slot) ? *field(table, slot) : 0; }
 
 static Tensor load_tensor(Node table, Node buffers) {
-    static const size_t widths[] = {[0] = 4, [2] = 4, [3] = 1, [4] = 8, [7] = 2, [9] = 1, [255] = 0};
+    /* By TFLite's number: float32, int32, uint8, int64, bool, int16 and int8. Any other type gets 0. */
+    static const size_t widths[] = {[0] = 4, [2] = 4, [3] = 1, [4] = 8, [6] = 1, [7] = 2, [9] = 1, [255] = 0};
     Tensor tensor = {.rank = length(vector(table, 0)), .count = 1, .width = widths[byte_field(table, 1)]};
     for (int axis = 0; axis < tensor.rank; axis++)
         tensor.count *= (size_t)(tensor.shape[axis] = number(vector(table, 0), axis));
@@ -127,7 +128,9 @@ static void run_case(const char *folder) {
     for (int i = 0; i < count; i++) tensors[i] = load_tensor(entry(vector(graph, 0), i), vector(model, 4));
 
     long cycles = 0;
-    for (int run = 0; run < runs; run++) {
+    for (int i = 0; i < count; i++)
+        if (!tensors[i].width) cycles = -1;
+    for (int run = 0; run < runs && cycles >= 0; run++) {
         for (int i = 0; i < length(inputs); i++) {
             Tensor *tensor = &tensors[number(inputs, i)];
             snprintf(name, sizeof name, "run_%d/input_%d.bin", run, i);
@@ -144,7 +147,7 @@ static void run_case(const char *folder) {
     }
 
     if (cycles < 0)
-        sprintf(result, "{\"digest\": \"%s\", \"unsupported\": \"it only moves data\"}\n", digest);
+        sprintf(result, "{\"digest\": \"%s\", \"unsupported\": \"it only moves data of known types\"}\n", digest);
     else
         sprintf(result, "{\"digest\": \"%s\", \"cycles\": %ld}\n", digest, cycles);
     write_file(folder, "result.json", result, strlen(result));

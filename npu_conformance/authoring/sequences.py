@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from reference_compiler.tflite.model import Model, Operator
+from reference_compiler.tflite.model import Model, Operator, Tensor
+from reference_compiler.tflite.operators import DESCRIPTIONS, Trait
 from reference_compiler.tflite.operators.stateful import LSTM
-from reference_compiler.tflite.state import has_state
+from reference_compiler.tflite.state import has_state, variable_name
 
 # An LSTM never quite forgets. Two runs show that its state is carried, and then carried again.
 _LSTM_MEMORY = 2
@@ -17,6 +18,39 @@ def runs_needed(model: Model) -> int:
     if not has_state(model):
         return 1
     return _SPARE_RUNS + sum(_memory(model, operator) for operator in model.operators)
+
+
+def runs_to_fill(model: Model) -> int:
+    """As `runs_needed`, for a model whose delay lines may have any form, and not only that of `Graph`."""
+    reads = (operator for operator in model.operators if operator.name == "READ_VARIABLE")
+    return runs_needed(model) + sum(max(_depth(model, read) - _memory(model, read), 0) for read in reads)
+
+
+def _depth(model: Model, read: Operator) -> int:
+    """For how many runs a value may go round, from the read to an assignment of the same variable."""
+    held, name = read.output, variable_name(model, read)
+    old = {held}
+    for operator in model.operators:
+        if not old.isdisjoint(operator.inputs):
+            old.update(operator.outputs)
+    kept: set[Tensor] = set()
+    loop = []
+    for operator in reversed(model.operators):
+        if operator.name == "ASSIGN_VARIABLE" and variable_name(model, operator) == name:
+            kept.update(old.intersection(operator.inputs))
+        elif operator is not read and not kept.isdisjoint(operator.outputs):
+            kept.update(old.intersection(operator.inputs))
+            loop.append(operator)
+    if not loop:
+        return 1
+    joins = (operator for operator in loop if operator.name in ("CONCATENATION", "PACK"))
+    new = sum(tensor.size for join in joins for tensor in join.inputs if tensor not in old)
+    return -(-held.size // new) if new and all(map(_only_moves, loop)) else max(held.shape, default=1)
+
+
+def _only_moves(operator: Operator) -> bool:
+    description = DESCRIPTIONS.get(operator.name)
+    return bool(description and (description.family == "quantize" or Trait.MOVES_DATA in description.traits))
 
 
 def _memory(model: Model, operator: Operator) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from npu_conformance.backends.folders import FolderBackend, has_result_of, read_answer
@@ -36,10 +37,15 @@ class Recorded(FolderBackend):
     def holds(self, case: Case) -> bool:
         return has_result_of(self._folder(case.id), case)
 
-    def holds_afresh(self, case_id: str) -> bool:
-        """Whether it has a folder for this case that does not say sequence."""
-        with suppress(BadInput):
-            return not read_manifest(self._folder(case_id)).get("sequence")
+    def predates(self, case_id: str) -> bool:
+        """Whether release 0.1 exported it, and without a folder for this case."""
+        return self._is_of_first_release and not self._folder(case_id).exists()
+
+    @cached_property
+    def _is_of_first_release(self) -> bool:
+        with suppress(BadInput, OSError):
+            folders = list(filter(is_case_folder, self._root.iterdir()))
+            return bool(folders) and not any("edition" in read_manifest(folder) for folder in folders)
         return False
 
     def _folder(self, case_id: str) -> Path:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,8 @@ class Case:
     """A constant or mostly clamped output is the point of this case, not a defect of it."""
     afresh: bool = False
     """Each run starts from the initial state, as in a case folder that does not say `sequence`."""
+    wide_runs: int = 0
+    """How many of the last runs have wide integers, where release 0.1 gave a user's model only 0 and 1."""
 
     @cached_property
     def stateful(self) -> bool:
@@ -65,6 +67,10 @@ class Case:
     def earlier_digests(self, model: Model) -> tuple[str, ...]:
         """Those that earlier releases gave this same case, if they wrote its `model` in other bytes."""
         return tuple(map(self._digest, earlier_bytes(self.model, model)))
+
+    def narrow(self) -> Case:
+        """Internal. Returns the case without its `wide_runs`."""
+        return replace(self, runs=self.runs[: -self.wide_runs], wide_runs=0) if self.wide_runs else self
 
     def _digest(self, model: bytes) -> str:
         digest = hashlib.sha256(model)

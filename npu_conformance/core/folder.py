@@ -24,6 +24,8 @@ from reference_compiler.tflite.reader import read_model
 FORMAT = 1
 SEQUENCE_FORMAT = 2
 """Only for a sequence, so that a reader that would start each run afresh refuses it, and no other folder."""
+EDITION = 2
+"""Of the set of cases that can be exported. Release 0.1 wrote none."""
 MANIFEST = "case.json"
 MODEL = "model.tflite"
 RESULT = "result.json"
@@ -69,7 +71,7 @@ def write_case_folder(
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".writing-") as scratch:
         draft = Path(scratch, "case")
-        more = {"oracle": dict(oracle), "expected_digest": _digest(expected)}
+        more = {"oracle": dict(oracle), "expected_digest": _digest(expected), "edition": EDITION}
         write_job(draft, case, read_model(case.model), more)
         _write_runs(draft, "expected", expected)
         # Not as outputs, which a board's script could take for its own.

@@ -9,21 +9,12 @@ import numpy as np
 
 from reference_compiler.tflite.model import Model, Operator, Tensor
 from reference_compiler.tflite.operators import DESCRIPTIONS
+from reference_compiler.tflite.state import Name, variable_name
 from reference_compiler.tflite.subgraph import cut
-
-_Name = tuple[object, object]
 
 
 def is_bookkeeping(op: Operator) -> bool:
     return op.name in DESCRIPTIONS and DESCRIPTIONS[op.name].family == "variable"
-
-
-def _name(op: Operator, model: Model) -> _Name | None:
-    """Of the resource variable that the operator is about."""
-    handle = model.producers.get(op.inputs[0]) if op.inputs and is_bookkeeping(op) else op
-    if handle is None or handle.name != "VAR_HANDLE":
-        return None
-    return handle.options.get("container"), handle.options.get("shared_name")
 
 
 def units(model: Model) -> dict[int, tuple[int, ...]]:
@@ -32,8 +23,10 @@ def units(model: Model) -> dict[int, tuple[int, ...]]:
     That is one operator, or all those of one variable, for which its first read stands.
     """
     operators = model.operators
-    names = [_name(op, model) for op in operators]
-    started = [{_name(inner, body) for body in op.subgraphs for inner in body.operators} for op in operators]
+    names = [variable_name(model, op) for op in operators]
+    started = [
+        {variable_name(body, inner) for body in op.subgraphs for inner in body.operators} for op in operators
+    ]
     found = {index: (index,) for index, op in enumerate(operators) if not is_bookkeeping(op)}
     by_variable: dict[int, tuple[int, ...]] = {}
     for name in dict.fromkeys(filter(None, names)):
@@ -51,7 +44,7 @@ def only_unit(model: Model) -> int | None:
 def part(model: Model, operators: Iterable[Operator]) -> Model:
     """As `cut`, but CALL_ONCE starts only the variables that are left, and something shows what they hold."""
     chosen = cut(model, operators)
-    names = {_name(op, chosen) for op in chosen.operators}
+    names = {variable_name(chosen, op) for op in chosen.operators}
     kept = (_with_body(op, lambda inner, name: inner if name in names else None) for op in chosen.operators)
     reads = tuple(op.output for op in chosen.operators if op.name == "READ_VARIABLE")
     outputs = tuple(tensor for tensor in chosen.outputs if tensor.dtype != "resource")
@@ -65,9 +58,9 @@ def resized_variables(model: Model, new: Mapping[Tensor, Tensor]) -> dict[Operat
     """
     accesses = [op for op in model.operators if op.name in ("READ_VARIABLE", "ASSIGN_VARIABLE")]
     passing = {op: (*op.inputs, *op.outputs)[1] for op in accesses}
-    shapes = {_name(op, model): new[tensor].shape for op, tensor in passing.items() if tensor in new}
+    shapes = {variable_name(model, op): new[tensor].shape for op, tensor in passing.items() if tensor in new}
 
-    def resized(op: Operator, name: _Name | None) -> Operator:
+    def resized(op: Operator, name: Name | None) -> Operator:
         if op.name == "VAR_HANDLE" or name not in shapes:
             return op
         handle, old = (*op.inputs, *op.outputs)
@@ -76,20 +69,20 @@ def resized_variables(model: Model, new: Mapping[Tensor, Tensor]) -> dict[Operat
         return replace(op, outputs=(value,)) if op.outputs else replace(op, inputs=(handle, value))
 
     for op, tensor in passing.items():
-        name = _name(op, model)
+        name = variable_name(model, op)
         # An input, or what one variable hands to another, has no operator to follow the change.
         is_own = tensor.data is not None or (op.outputs and not model.consumers[tensor])
         if name in shapes and new.get(tensor, tensor).shape != shapes[name] and (tensor in new or not is_own):
             return None
     bookkeeping = filter(is_bookkeeping, model.operators)
-    return {op: _with_body(resized(op, _name(op, model)), resized) for op in bookkeeping}
+    return {op: _with_body(resized(op, variable_name(model, op)), resized) for op in bookkeeping}
 
 
-def _with_body(op: Operator, change: Callable[[Operator, _Name | None], Operator | None]) -> Operator:
+def _with_body(op: Operator, change: Callable[[Operator, Name | None], Operator | None]) -> Operator:
     """A CALL_ONCE with each operator that it calls changed or dropped, unless one is about no variable."""
     if op.name != "CALL_ONCE":
         return op
     (body,) = op.subgraphs
-    names = [_name(inner, body) for inner in body.operators]
+    names = [variable_name(body, inner) for inner in body.operators]
     changed = tuple(filter(None, map(change, body.operators, names))) if all(names) else body.operators
     return replace(op, subgraphs=(replace(body, operators=changed),))

@@ -19,6 +19,7 @@ from npu_conformance.findings.finding import Finding
 from npu_conformance.findings.grouping import find
 from npu_conformance.findings.symptoms import has_own_words, message_patterns
 from npu_conformance.targets.known_failures import KnownFailure
+from npu_conformance.targets.supports import Supports
 from npu_conformance.targets.target import Target
 from npu_conformance.targets.tolerance import TOP_CLASS_AGREES, Bounds, Tolerance, model_pattern
 from reference_compiler.tflite.operators import DESCRIPTIONS
@@ -61,13 +62,17 @@ def draft(target: Target, verdicts: Sequence[Verdict]) -> Draft:
         for each in verdicts
     ]
     exclusions = tuple(_exclusions(verdicts))
-    promises = bool(exclusions) or bool(target.supports and target.supports.promises)
+    supports = target.supports or Supports()
+
+    def is_promised(verdict: Verdict) -> bool:
+        types = (*verdict.dtypes, *["int4"] * Condition.of(weight_bits=4).holds_in(verdict.features))
+        return (bool(exclusions) or supports.promises) and supports.names(types, verdict.operators)
 
     def is_excluded(lines: Sequence[str]) -> bool:
         return any(each.condition.holds_in(lines) for each in exclusions)
 
     inside = [each for each in verdicts if not is_excluded(each.features)]
-    inside = [_as_an_error(each) if promises and _is_unsupported(each) else each for each in inside]
+    inside = [_as_an_error(each) if _is_unsupported(each) and is_promised(each) else each for each in inside]
     tolerance = _tolerance(
         target.tolerance, [each for each in inside if is_noise(each) and not each.known_failure]
     )

@@ -160,6 +160,7 @@ class Evaluation:
         values = dict(zip(self.model.inputs, inputs, strict=True))
         for operator in self.model.operators:
             self.step(operator, values)
+        values.update((tensor, self.state[variable]) for tensor, variable in self.variables.items())
         return tuple(values[tensor] if tensor.data is None else tensor.data for tensor in self.model.outputs)
 
 

@@ -23,5 +23,7 @@ def gather(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array
 def scatter(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:
     indices, updates, _ = operands
     result = np.zeros(operator.output.shape, np.int64)
-    np.add.at(result, tuple(np.moveaxis(indices, -1, 0)), updates.astype(np.int64))
+    # A first axis of 1 gives a place even to an index that has no coordinates.
+    places = (np.zeros(indices.shape[:-1], int), *np.moveaxis(indices, -1, 0))
+    np.add.at(result[np.newaxis], places, updates.astype(np.int64))
     return result

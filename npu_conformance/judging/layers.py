@@ -11,6 +11,7 @@ from npu_conformance.hosting.oracle_process import Activations
 from reference_compiler.tflite.model import Model, Operator, Tensor
 from reference_compiler.tflite.operators import DESCRIPTIONS, Role, operands
 from reference_compiler.tflite.schema import NUMERIC_TYPES
+from reference_compiler.tflite.state import variable_name
 from reference_compiler.tflite.subgraph import cut
 from reference_compiler.tflite.writer import write_model
 
@@ -37,13 +38,9 @@ def _variable_alone(model: Model, operator: Operator) -> Model:
     That is its start, and its reads and assignments in their order. CALL_ONCE has all the variables.
     """
 
-    def name(access: Operator) -> object:
-        handle = model.producers.get(access.inputs[0]) if access.inputs else access
-        return handle.options if handle and handle.name == "VAR_HANDLE" else None
-
     def belongs(each: Operator) -> bool:
-        on_a_variable = each.name in ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE") and name(each)
-        return bool(on_a_variable) and (operator.name == "CALL_ONCE" or name(each) == name(operator))
+        name = variable_name(model, each)
+        return bool(name) and (operator.name == "CALL_ONCE" or name == variable_name(model, operator))
 
     layer = cut(model, (each for each in model.operators if each.name == "CALL_ONCE" or belongs(each)))
     called = (inner for each in layer.operators for body in each.subgraphs for inner in body.operators)

@@ -21,14 +21,23 @@ from npu_conformance.hosting.stopping import RunStopped
 from npu_conformance.hosting.support_check import Gatekeeper, float_arithmetic
 from npu_conformance.hosting.vendor_code import describe_exception
 from npu_conformance.judging.compare_outputs import constant_outputs
+from npu_conformance.judging.first_release import is_later
 from npu_conformance.judging.trial import Trial
 from npu_conformance.targets.specification import breach_of_specification
 from npu_conformance.targets.supports import activation_types
 from npu_conformance.targets.target import Target
-from reference_compiler.tflite.model import InvalidModel
+from reference_compiler.tflite.model import InvalidModel, Model
 from reference_compiler.tflite.operators import model_macs
 from reference_compiler.tflite.reader import read_model
 from reference_compiler.tflite.support import UnsupportedModel
+
+_AFRESH = "each run of the model starts afresh, as when this was recorded; export again to check state"
+_NARROW = "its integers come from inputs of 0 and 1, as when this was recorded; export again to check others"
+
+
+def _earlier_digests(case: Case, model: Model) -> tuple[str, ...]:
+    narrow = case.narrow()
+    return narrow.earlier_digests(model) + ((narrow.digest,) if case.wide_runs else ())
 
 
 def _recordings(target: Target) -> list[Recorded]:
@@ -68,7 +77,7 @@ class Preparer:
 
     def build(self, spec: CaseSpec) -> Trial:
         try:
-            case = self._as_recorded(spec) or spec.build()
+            case = self._as_recorded(spec)
         except RunStopped:
             raise
         except TooManyDiscards as error:
@@ -84,18 +93,20 @@ class Preparer:
         verdict = Verdict(spec.id, outcome, message, spec.family, operators=spec.operators, stage="build")
         return Trial(Case(spec.id, b"", ()), verdict)
 
-    def _as_recorded(self, spec: CaseSpec) -> Case | None:
-        """Results from before runs were a sequence are judged as they were meant."""
-        if not spec.afresh or not self._recordings:
-            return None
-        case = spec.afresh()
-        if not any(recording.holds(case) for recording in self._recordings):
-            whole, is_layer, _ = spec.id.partition("[")
-            if is_layer and case.stateful and all(each.holds_afresh(whole) for each in self._recordings):
-                raise Unsupported("the recording is from before layers with state were checked; export again")
-            return None
-        note = "each run of the model starts afresh, as when this was recorded; export again to check state"
-        return None if case.digest == spec.build().digest else replace(case, notes=(*case.notes, note))
+    def _as_recorded(self, spec: CaseSpec) -> Case:
+        """Results that were recorded for release 0.1 are judged on the runs that it gave."""
+        case = spec.build()
+        if not self._recordings or any(recording.holds(case) for recording in self._recordings):
+            return case
+        earlier = (spec.afresh() if spec.afresh else case).narrow()
+        if earlier.digest != case.digest and any(recording.holds(earlier) for recording in self._recordings):
+            note = _AFRESH if spec.afresh else _NARROW
+            return replace(earlier, notes=(*earlier.notes, note))
+        if all(each.predates(spec.id) for each in self._recordings) and is_later(
+            spec.family, spec.id, case.read()
+        ):
+            raise Unsupported("the recording is from release 0.1, which did not have this case; export again")
+        return case
 
     def prepare(self, case: Case, family: str = "") -> Trial:
         failed = partial(Verdict, case.id, Outcome.ERROR, family=family, warnings=case.notes)
@@ -109,7 +120,7 @@ class Preparer:
             operators=tuple(dict.fromkeys(operator.name for operator in model.operators)),
             dtypes=activation_types(model.operators),
             outside_specification=breach_of_specification(model),
-            earlier_digests=case.earlier_digests(model),
+            earlier_digests=_earlier_digests(case, model),
             operator_count=len(model.operators),
             features=lines_of(model),
         )

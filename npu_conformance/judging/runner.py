@@ -22,6 +22,7 @@ from npu_conformance.judging.layers import layer_case
 from npu_conformance.judging.preparation import Preparer
 from npu_conformance.judging.top_class import other_top_class, score_outputs
 from npu_conformance.judging.trial import Trial
+from npu_conformance.targets.supports import optional_types
 from npu_conformance.targets.target import Target
 from npu_conformance.targets.tolerance import TOP_CLASS_AGREES
 from reference_compiler.tflite.model import Model
@@ -95,13 +96,17 @@ class Runner:
             execution = replace(execution, failure=Outcome.ERROR, message=REFUSED_LATER + execution.message)
         return self.conclude(replace(trial, execution=execution))
 
+    def _promises(self, trial: Trial) -> bool:
+        supports, types = self.target.supports, optional_types(trial.model.operators if trial.model else ())
+        return bool(supports and supports.promises and supports.names(types, trial.verdict.operators))
+
     def _verdict(self, trial: Trial, execution: Execution) -> tuple[Verdict, tuple[Run, ...] | None]:
         """With the outputs that it speaks of."""
         outcome, stage, message = execution.failure, execution.stage, execution.message
         compares = execution.outputs is not None and self.target.checks_fallbacks
         # At the stage "build" it is the suite's way in that cannot take the model, whatever the backend can.
         refused = outcome is Outcome.UNSUPPORTED and stage != "build"
-        if refused and self.target.supports and self.target.supports.promises:
+        if refused and self._promises(trial):
             outcome = Outcome.ERROR
             message = BROKEN_PROMISE + message
         elif execution.cpu_operators and not compares:

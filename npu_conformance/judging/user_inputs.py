@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from npu_conformance.authoring.sequences import runs_needed
+from npu_conformance.authoring.sequences import runs_to_fill
 from npu_conformance.authoring.stimuli import random_runs
 from npu_conformance.core.case import Run
 from npu_conformance.core.errors import BadInput
@@ -112,7 +112,7 @@ def random_inputs(part: Model, whole: Model, afresh: bool = False) -> tuple[Run,
     for index, tensor in enumerate(part.inputs):
         if tensor.dtype not in NUMERIC_TYPES:
             raise Unsupported(f"input {index} has the type {tensor.dtype}, which is not a number")
-    count = RANDOM_RUNS if afresh else min(max(runs_needed(part), RANDOM_RUNS), _LONGEST_SEQUENCE)
+    count = RANDOM_RUNS if afresh else min(max(runs_to_fill(part), RANDOM_RUNS), _LONGEST_SEQUENCE)
     runs = _first_indices(part, count) if part is whole else random_runs(part, count, seed="model")
     steering = _steering(part)
     known = _folded(whole) if steering else {}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-from npu_conformance.authoring.sequences import runs_needed
+from npu_conformance.authoring.sequences import runs_to_fill
 from npu_conformance.core.case import Case, CaseSpec
 from npu_conformance.core.errors import BadInput
 from npu_conformance.core.files import files_in, read_bytes
@@ -19,6 +19,7 @@ from npu_conformance.hosting.oracle_process import Activations, IsolatedOracle, 
 from npu_conformance.judging.layers import layer_case, layer_id, layer_model
 from npu_conformance.judging.tails import head_case, head_id, tail_of
 from npu_conformance.judging.user_inputs import Given, deal, random_inputs
+from npu_conformance.judging.wide_inputs import widened
 from reference_compiler.tflite.entry_points import EntryPoint, entry_points, with_first
 from reference_compiler.tflite.limits import MAX_FILE_BYTES
 from reference_compiler.tflite.mending import mend
@@ -92,15 +93,20 @@ class UserModel:
         return CaseSpec(self.name, MODELS_FAMILY, refuse)
 
     def _whole(self, number: int, afresh: bool = False) -> Case:
-        return _entries(self)[number].whole(afresh)
+        entry = _entries(self)[number]
+        return entry.widened(entry.whole(afresh), entry.model)
 
     def _head(self, number: int) -> Case:
         entry = _entries(self)[number]
-        return head_case(entry.whole(), entry.model)
+        head = head_case(entry.whole(), entry.model)
+        return entry.widened(head, head.read())
 
     def _layer(self, number: int, index: int, afresh: bool = False) -> Case:
         entry = _entries(self)[number]
         layer = layer_model(entry.model, index)
+        return entry.widened(self._fed(entry, layer, index, afresh), layer)
+
+    def _fed(self, entry: _Entry, layer: Model, index: int, afresh: bool) -> Case:
         activations = _activations(entry, self.oracle, afresh)
         if isinstance(activations, str):
             name = layer_id(entry.case.id, entry.model, index)
@@ -137,10 +143,14 @@ class _Entry:
     def whole(self, afresh: bool = False) -> Case:
         case = replace(self.case, afresh=afresh)
         runs = case.runs or random_inputs(self.model, self.model, afresh)
-        if case.sequence and len(runs) < (needed := runs_needed(self.model)):
+        if case.sequence and len(runs) < (needed := runs_to_fill(self.model)):
             note = f"a full check of its state takes {needed:,} runs, and the sequence has {len(runs):,}"
             case = replace(case, notes=(*case.notes, note))
         return replace(case, runs=runs)
+
+    def widened(self, case: Case, part: Model) -> Case:
+        """Inputs that were given are left as they are."""
+        return case if self.case.runs else widened(case, part)
 
 
 # The cases of one model come one after another, so only the last model is kept.

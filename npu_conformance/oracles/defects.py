@@ -19,7 +19,7 @@ from reference_compiler.tflite.kernels.binary import power_of_two
 from reference_compiler.tflite.kernels.linear import linear_operands
 from reference_compiler.tflite.kernels.resize import reads_outside
 from reference_compiler.tflite.model import Model, Operator
-from reference_compiler.tflite.operators import geometry, operand
+from reference_compiler.tflite.operators import DESCRIPTIONS, geometry, operand
 from reference_compiler.tflite.operators.description import ALL_TYPES
 from reference_compiler.tflite.operators.signatures import SIGNATURES, bias_fits, signature
 from reference_compiler.tflite.operators.stateful import LSTM
@@ -31,6 +31,7 @@ class Defect:
     seen_in: tuple[str, ...]
     """The runtimes that had it in the versions tested. The installed one is probed instead."""
     operators: tuple[str, ...]
+    """Empty for any that the suite describes."""
     applies: Callable[[Operator], bool]
     effect: str
     """Completes a sentence that starts with the operator's name."""
@@ -116,6 +117,16 @@ def _packed_beside_int16(operator: Operator) -> bool:
     return operator.inputs[1].packed and operator.output.dtype == "int16"
 
 
+def _packed_odd_rows(operator: Operator) -> bool:
+    table = operator.inputs[0]
+    return table.packed and math.prod(table.shape[geometry.axis(operator) + 1 :]) % 2 == 1
+
+
+def _packed_elsewhere(operator: Operator) -> bool:
+    place = _PACKED_OPERAND.get(operator.name)
+    return any(tensor.packed for index, tensor in enumerate(operator.inputs) if index != place)
+
+
 def _int16_on_two_grids(operator: Operator) -> bool:
     first, second = operator.inputs
     return first.dtype == "int16" and first.quantization != second.quantization
@@ -146,6 +157,14 @@ def _narrow_state(operator: Operator) -> bool:
     return operator.output.dtype == "int8" and "int8" in (operator.inputs[2].dtype, operator.inputs[-1].dtype)
 
 
+# A runtime either unpacks these, or refuses them.
+_PACKED_OPERAND = {
+    "CONV_2D": 1,
+    "DEPTHWISE_CONV_2D": 1,
+    "TRANSPOSE_CONV": 1,
+    "FULLY_CONNECTED": 1,
+    "GATHER": 0,
+}
 _INTERPRETERS = ("litert", "tensorflow", "tflite-runtime")
 _ALL = (*_INTERPRETERS, "tflite-micro")
 
@@ -261,6 +280,16 @@ DEFECTS = {
         "gives wrong values for int4 weights with an int16 input",
         witnesses.packed_weights,
     ),
+    "int4 rows": Defect(
+        ("litert",),
+        ("GATHER",),
+        _packed_odd_rows,
+        "gives wrong values for an int4 table whose rows have an odd length",
+        witnesses.packed_rows,
+    ),
+    "int4 operand": Defect(
+        _ALL, (), _packed_elsewhere, "may read an int4 constant as int8, without unpacking it", None
+    ),
     "raw order": Defect(
         _INTERPRETERS,
         ("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
@@ -317,7 +346,7 @@ def possible_defects(model: Model) -> Iterator[tuple[Defect, Operator, str]]:
     """Each defect that could touch an operator, with a sentence that says so. `model` must be valid."""
     for index, operator in enumerate(model.operators):
         for defect in DEFECTS.values():
-            if operator.name in defect.operators and _shows(defect, operator):
+            if operator.name in (defect.operators or DESCRIPTIONS) and _shows(defect, operator):
                 yield defect, operator, f"{operator.name} (operator {index}) {defect.effect}"
 
 

@@ -156,6 +156,15 @@ def packed_weights(name: str, dtype: str) -> Witness:
     return _witness(name, dtype, steps, steps * factors, packed, bias, **options)
 
 
+def packed_rows(name: str, dtype: str) -> Witness:
+    """The second row starts in the middle of a byte."""
+    rows = np.arange(1, 7).reshape(2, 3)
+    table = replace(_constant(rows, "int8", _UNIT), packed=True)
+    indices, y = Tensor("indices", (2,), "int32"), Tensor("y", rows.shape, "int8", _UNIT)
+    model = Model((Operator(name, (table, indices), (y,), with_defaults(name, {})),), (indices,), (y,))
+    return Witness(model, (np.array([1, 0], np.int32),), rows[::-1])
+
+
 def raw_order(name: str, dtype: str) -> Witness:
     """Each code of the second operand is the smaller, and each value the larger."""
     x = Tensor("x", (2,), dtype, Quantization.per_tensor(1 / 8, 0))

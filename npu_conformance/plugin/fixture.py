@@ -12,6 +12,7 @@ import pytest
 from npu_conformance.core.case import Case, CaseSpec
 from npu_conformance.core.errors import BadInput
 from npu_conformance.core.model_ids import headed_model, is_whole_model
+from npu_conformance.core.protocol import Unsupported
 from npu_conformance.core.verdict import Outcome, Verdict
 from npu_conformance.judging.user_inputs import Given, load_given
 from npu_conformance.judging.user_models import UserModel, case_name, read_model_file
@@ -114,6 +115,15 @@ def _name_of(item: pytest.Item) -> str:
 def _worth_running(specs: Sequence[CaseSpec], layers: bool) -> Iterator[CaseSpec]:
     for _, cases in groupby(specs, lambda spec: spec.id.partition("[")[0]):
         whole, *parts = cases
-        # A model of one operator is its own only layer.
         heads = [spec for spec in parts if headed_model(spec.family, spec.id)]
-        yield from [whole, *(parts if layers and len(parts) > 1 else heads)]
+        # A model of one operator is its own only layer, unless that gets other inputs.
+        apart = layers and (len(parts) > 1 or any(_has_other_inputs(part, whole) for part in parts))
+        yield from [whole, *(parts if apart else heads)]
+
+
+def _has_other_inputs(layer: CaseSpec, whole: CaseSpec) -> bool:
+    try:
+        own, given = ({x.tobytes() for run in spec.build().runs for x in run} for spec in (layer, whole))
+    except (Unsupported, BadInput):
+        return False
+    return not own <= given

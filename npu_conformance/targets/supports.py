@@ -17,6 +17,8 @@ from reference_compiler.tflite.state import has_state
 Pair = tuple[int, int]
 
 _TYPES = ("int8", "int16", "uint8", "float32", "int32", "bool")
+OPTIONAL_TYPES = ("int4", "bool", "int32")
+"""A target promises these only by naming them."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,13 @@ class Supports:
 
     @property
     def promises(self) -> bool:
-        """Whether it says what the target runs. `outside_specification` alone does not."""
-        return replace(self, outside_specification=True) != Supports()
+        """Whether it says what the target runs. `outside_specification` and `state` alone do not."""
+        return replace(self, outside_specification=True, state=True) != Supports()
+
+    def names(self, types: Iterable[str], operators: Iterable[str]) -> bool:
+        """Whether `dtypes`, for all operators or for one of these, names each optional type here."""
+        lists = (self.dtypes, *(self.limits[name].dtypes for name in operators if name in self.limits))
+        return all(any(dtype in (each or ()) for each in lists) for dtype in types if dtype in OPTIONAL_TYPES)
 
     @cached_property
     def outside(self) -> tuple[Condition, ...]:
@@ -116,6 +123,14 @@ def activation_types(operators: Sequence[Operator]) -> tuple[str, ...]:
     """The types of the values that flow through these operators. Indices, shapes and state do not count."""
     positions = _positions(operators)
     return tuple(sorted({tensor.dtype for tensor in _activations(operators) if tensor not in positions}))
+
+
+def optional_types(operators: Sequence[Operator]) -> set[str]:
+    """The `OPTIONAL_TYPES` that these operators compute with. Quantised int32 does not count."""
+    positions = _positions(operators)
+    found = {t.dtype for t in _activations(operators) if t not in positions and not t.quantization}
+    found.update(t.stored_type for operator in operators for t in operator.inputs if t.packed)
+    return found.intersection(OPTIONAL_TYPES)
 
 
 def _positions(operators: Sequence[Operator]) -> set[Tensor]:

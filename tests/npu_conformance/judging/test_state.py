@@ -137,6 +137,10 @@ def test_a_recording_is_judged_as_it_was_made(runner, tmp_path, afresh):
     case = earlier if afresh else spec.build()
     folder = tmp_path / "board" / folder_name("m")
     write_case_folder(folder, case, load_oracle("litert").run(case.model, case.runs, afresh), {})
+    if afresh:
+        manifest = json.loads((folder / "case.json").read_text())
+        del manifest["edition"]
+        (folder / "case.json").write_text(json.dumps(manifest))
     for expected in folder.glob("run_*/expected_0.bin"):
         shutil.copy(expected, expected.with_name("output_0.bin"))
     (folder / "result.json").write_text(json.dumps({"digest": plain_digest(case) if afresh else case.digest}))

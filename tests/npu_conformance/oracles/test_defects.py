@@ -128,4 +128,4 @@ def test_only_quantised_mixes_without_a_kernel_are_refused(types, refused):
 def test_the_manual_lists_every_defect():
     manual = (Path(__file__).parents[3] / "docs/oracles.md").read_text(encoding="utf-8")
     for defect in DEFECTS.values():
-        assert f"| {', '.join(defect.operators)} | {defect.effect} |" in manual
+        assert f"| {', '.join(defect.operators) or 'any other'} | {defect.effect} |" in manual
