@@ -35,6 +35,7 @@ from reference_compiler.scheduling.threads import InstructionStream, interleave
 from reference_compiler.spelling import did_you_mean
 from reference_compiler.tflite.operators import macs
 from reference_compiler.tflite.reader import read_model
+from reference_compiler.tflite.support import TooLarge
 from reference_compiler.tflite.validation import validate
 
 
@@ -160,7 +161,13 @@ def run_pipeline(
     validate(model)
     unit = Unit(options, model, progress=progress)
     for step in PIPELINE:
-        before, unit = unit, step.run(unit)
+        try:
+            before, unit = unit, step.run(unit)
+        except TooLarge:
+            # Stripes keep their input and output in DRAM together, and take more instructions.
+            if not any(cascade.on_chip for cascade in unit.cascades):
+                raise
+            return run_pipeline(data, replace(options, cascade=False), after, progress, verify)
         if verify and (problem := next(step.problems(before, unit), None)):
             raise verifier.BrokenIr(f"after {step.name}: {problem}")
         if after:

@@ -190,7 +190,8 @@ def tasks(_: Unit, unit: Unit) -> Problems:
             if memory == LOCAL:
                 filled[start:stop] = True
         for memory, start, stop in task.reads:
-            if memory == LOCAL and not filled[start] & filled[stop - 1]:
+            # A region is a hull, and may hold parts of a buffer that later stages write.
+            if memory == LOCAL and not filled[start:stop].any():
                 yield f"{_name(task)} reads local memory at {start}, which nothing has filled"
     saving = {
         m.npu_pass for each in unit.cascades for m in each.members if each.in_dram(m.stage.output.buffer)

@@ -74,9 +74,11 @@ class _Planner:
             group.grow()
         if not group.on_chip or group.room < self._options.local_depth / 2:
             return False
+        latency = self._options.dram_latency
         alone = (self._stages.estimate(number, frozenset(), None) for number in group.estimates)
         return not group.spilled and all(
-            sum(new[:4]) <= sum(old[:4]) for new, old in zip(group.estimates.values(), alone, strict=True)
+            new.serial(latency) <= old.serial(latency)
+            for new, old in zip(group.estimates.values(), alone, strict=True)
         )
 
     def _candidates(self, start: int, end: int) -> Iterator[tuple[float, int, int]]:

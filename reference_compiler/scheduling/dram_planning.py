@@ -11,7 +11,7 @@ from dataclasses import replace
 from reference_compiler.ir.dram import Address, DramMap
 from reference_compiler.ir.unit import Unit
 from reference_compiler.ir.view import Buffer
-from reference_compiler.tflite.support import UnsupportedModel
+from reference_compiler.tflite.support import TooLarge
 
 
 class Bank:
@@ -70,9 +70,9 @@ def check_dram(unit: Unit) -> Unit:
     return unit
 
 
-def _too_large(unit: Unit, constants: int, roughly: str = "") -> UnsupportedModel:
+def _too_large(unit: Unit, constants: int, roughly: str = "") -> TooLarge:
     architecture, first, spilled = unit.options.architecture, unit.dram.used[0], unit.dram.constants_address
-    return UnsupportedModel(
+    return TooLarge(
         f"The model does not fit the DRAM of {architecture.name}. It needs {roughly}"
         f"{first + spilled + constants:,} bytes: {first:,} of activations in bank 0, then {spilled:,} more "
         f"and {roughly}{constants:,} of constants in bank 1, which holds {architecture.dram_bytes[1]:,}."

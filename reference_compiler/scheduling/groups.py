@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from reference_compiler.ir.cascade import Pace
 from reference_compiler.ir.chip import ChipBuffer
 from reference_compiler.ir.unit import Unit
 from reference_compiler.ir.view import Buffer
 from reference_compiler.lowering.tiling.forms import Forms
-from reference_compiler.lowering.tiling.tiler import Estimate
+from reference_compiler.lowering.tiling.tiler import EXPOSED, Estimate
 from reference_compiler.lowering.tiling.transfers import divide_up, vectors
 from reference_compiler.scheduling import stripes
 
-_EXPOSED = 1 / 4
-"""Of a stripe's first loads and last saves, which have nothing to hide behind."""
+
+class _Work(NamedTuple):
+    """Of one stage over all the stripes: cycles of compute, and then vectors."""
+
+    compute: float
+    loaded: float
+    saved: float
+    spilled: int
+    visits: int
 
 
 class Stages:
@@ -68,7 +77,7 @@ class Group:
         self.lifetimes: dict[Buffer, range] = {}
         self._stages, self._count = stages, count
         self._live: dict[int, int] = defaultdict(int)
-        self._work: dict[int, tuple[float, float, float, float]] = {}
+        self._work: dict[int, _Work] = {}
 
     def grow(self) -> bool:
         """Takes in the stage before, unless that cannot run in these stripes."""
@@ -76,16 +85,17 @@ class Group:
         if number < 0:
             return False
         buffer = stages.given[number].output.buffer
-        later = [user for user in stages.users[buffer] if number < user < self.end]
+        users = stages.users[buffer]
+        later = users[bisect_right(users, number) : bisect_left(users, self.end)]
         window = self._pace(number, later) if self._count > 1 else 0
         if window is None:
             return False
         self.start, changed = number, [number]
         is_read = any(view.buffer is buffer for user in later for view in stages.given[user].reads)
-        is_first = buffer in stages.homes and stages.users[buffer][0] == number
+        is_first = buffer in stages.homes and users[0] == number
         if is_read and is_first and all(stages.can_use(user, buffer) for user in (number, *later)):
             home = self.on_chip[buffer] = stages.rolling(buffer, window)
-            if buffer in stages.outputs or stages.users[buffer][-1] >= self.end:
+            if buffer in stages.outputs or users[-1] >= self.end:
                 self.spilled.add(buffer)
             self.lifetimes[buffer] = range(1) if self._count > 1 else range(number, later[-1] + 1)
             size = home.vectors
@@ -126,12 +136,8 @@ class Group:
         share = max(output.shape[1] / pace.rows, 1) if pace else 1
         visits = min(math.ceil(share) + bool(pace and pace.lead % pace.rows), output.shape[1] if pace else 1)
         spills = vectors(output, stages.options.array_size) if output.buffer in self.spilled else 0
-        self._work[number] = (
-            estimate.compute * share,
-            estimate.loaded * share,
-            estimate.saved * share + spills,
-            visits,
-        )
+        compute, loaded, saved = (amount * share for amount in estimate[:3])
+        self._work[number] = _Work(compute, loaded, saved, spills, visits)
 
     @property
     def room(self) -> int:
@@ -148,20 +154,23 @@ class Group:
         return chosen
 
     def cycles(self, room: int) -> float:
-        """With two threads, DMA gets ahead by what fits in free memory, until it has to wait for a save."""
+        """With two threads, DMA gets ahead by what fits in free memory, until it has to wait for a save.
+
+        A spill follows its stage, so only later stages can hide it.
+        """
         options, pinned = self._stages.options, self.pinned(room)
         latency, overlaps = options.dram_latency, options.overlaps
-        most = (room - sum(pinned.values())) * latency * self._count / 2
-        total = ahead = 0.0
+        most = (room - sum(pinned.values())) * latency * self._count / 2 * bool(options.max_copy_movements)
+        total = ahead = behind = 0.0
         for number in range(self.start, self.end):
-            compute, loaded, saved, visits = self._work[number]
-            dma = (
-                loaded + saved + self.estimates[number].constants * (1 if number in pinned else visits)
-            ) * latency
+            compute, loaded, saved, spilled, visits = self._work[number]
+            constants = self.estimates[number].constants * (1 if number in pinned else visits)
+            dma = (loaded + saved + constants) * latency
             if not overlaps:
-                total += compute + dma
+                total += compute + dma + spilled * latency
                 continue
             total += compute + max(dma - compute - ahead, 0)
-            ahead = 0 if saved else min(max(ahead + compute - dma, 0), most)
-        edges = self._work[self.start][1] + self._work[self.end - 1][2]
-        return total + overlaps * edges * latency * _EXPOSED / self._count
+            behind = max(behind - max(compute - dma, 0), 0) + spilled * latency
+            ahead = 0 if saved or behind else min(max(ahead + compute - dma, 0), most)
+        edges = self._work[self.start].loaded + self._work[self.end - 1].saved
+        return total + behind + overlaps * edges * latency * EXPOSED / self._count

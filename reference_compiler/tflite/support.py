@@ -6,3 +6,7 @@ class UnsupportedModel(ValueError):
 
     The message names the operator and the constraint that it breaks, or the memory that the model needs.
     """
+
+
+class TooLarge(UnsupportedModel):
+    """It needs more DRAM or more instructions than the machine has."""

@@ -65,7 +65,7 @@ class CopyTiler:
         # Half of local memory, so that the neighbouring stages can overlap with this one.
         half, (_, loaded, saved, *_) = max(share.memory // (2 * width), 1), self.estimate((), None)
         cycles = (loaded + saved) * self.options.dram_latency + PARTITION_CYCLES
-        return Tiled(cycles, int(saved) // (half * width), partial(self._emit, half))
+        return Tiled(cycles, int(saved) // (half * width) + 1, partial(self._emit, half))
 
     def _emit(self, most: int, emitter: Emitter, rows: range | None) -> None:
         groups = self._groups(rows)

@@ -16,14 +16,14 @@ from reference_compiler.lowering.tiling.local_memory import LocalMemory, Ring, S
 from reference_compiler.lowering.tiling.transfers import indexed_transfer, transfer
 from reference_compiler.machine.isa import Direction
 from reference_compiler.machine.program import MAX_INSTRUCTIONS
-from reference_compiler.tflite.support import UnsupportedModel
+from reference_compiler.tflite.support import TooLarge
 
 _KINDS = tuple(Kind)
 
 
 def check_length(instructions: int) -> None:
     if instructions > MAX_INSTRUCTIONS // 2:
-        raise UnsupportedModel(
+        raise TooLarge(
             f"The program is over the limit of {MAX_INSTRUCTIONS // 2:,} instructions, "
             "less Wait and Configure."
         )

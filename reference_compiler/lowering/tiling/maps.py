@@ -54,8 +54,11 @@ class MapTiler:
         self.registers = max(self.result.registers, self.term.registers + 1 if self.term else 0)
         self._pieces: dict[tuple[bool, range | None], list[list[Piece]]] = {}
 
+    def _uses(self, buffers: Collection[Buffer]) -> bool:
+        return any(view.buffer in buffers for view in (self.stage.output, *self.stage.operands))
+
     def pieces(self, on_chip: Collection[Buffer], rows: range | None) -> list[list[Piece]]:
-        key = any(view.buffer in on_chip for view in (self.stage.output, *self.stage.operands)), rows
+        key = self._uses(on_chip), rows
         if key not in self._pieces:
             self._pieces[key] = pieces_of(stripe_of(self.stage, rows), self.options.array_size, key[0])
         return self._pieces[key]
@@ -72,9 +75,7 @@ class MapTiler:
             divide_up(count * self.registers, self.options.accumulator_depth) for count in positions
         )
         compute = sum(positions) * each + outputs + partitions * PARTITION_CYCLES
-        is_ragged = pieces[-1].lanes < self.options.array_size and groups is not self.pieces(
-            (), first_rows(stage, rows)
-        )
+        is_ragged = pieces[-1].lanes < self.options.array_size and self._uses(on_chip)
         tile = min(max(positions), divide_up(self.options.useful_tile, 4))
         return Estimate(
             compute + is_ragged * (_RAGGED_CYCLES + sum(positions) / 2),
@@ -117,7 +118,11 @@ class MapTiler:
                 tiles = sum(divide_up(count, capacity) for count in positions)
                 emission = _Emission(self, capacity, self._requests(capacity, slots, on_chip), share.pinned)
                 cycles = options.together(estimate.compute, moved * options.dram_latency)
-                return Tiled(cycles, tiles * len((self.term or self.result).steps), emission.emit)
+                stripes = max(self.stage.output.shape[1] // share.rows, 1) if share.rows else 1
+                # Without a reduction, each tile also goes through the output stage, and to its place.
+                stores = 0 if self.term else 1 + bool(estimate.saved)
+                length = stripes * tiles * (len((self.term or self.result).steps) + stores)
+                return Tiled(cycles, length, emission.emit)
         raise DoesNotFit(estimate.constants + each, self.registers)
 
 

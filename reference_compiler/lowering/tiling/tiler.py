@@ -11,6 +11,8 @@ from reference_compiler.ir.view import Buffer
 
 PARTITION_CYCLES = 12
 """Waits and Configures."""
+EXPOSED = 1 / 4
+"""About so much of a stripe's first loads and last saves has nothing to hide behind."""
 
 
 class Share(NamedTuple):
@@ -31,6 +33,10 @@ class Estimate(NamedTuple):
     saved: float
     constants: int
     memory: int
+
+    def serial(self, latency: int) -> float:
+        """Its cycles if nothing overlaps."""
+        return self.compute + (self.loaded + self.saved + self.constants) * latency
 
 
 class Tiler(Protocol):

@@ -13,7 +13,7 @@ from reference_compiler.ir.stage import Pool, WindowStage
 from reference_compiler.ir.unit import Options
 from reference_compiler.lowering.tiling.local_memory import DoesNotFit, vectors_needed
 from reference_compiler.lowering.tiling.output_stage import OutputStage
-from reference_compiler.lowering.tiling.tiler import PARTITION_CYCLES, Estimate, Share
+from reference_compiler.lowering.tiling.tiler import EXPOSED, PARTITION_CYCLES, Estimate, Share
 from reference_compiler.lowering.tiling.transfers import divide_up
 from reference_compiler.lowering.tiling.vector_code import VectorCode
 from reference_compiler.lowering.tiling.weights import Channels
@@ -22,7 +22,6 @@ _PATIENCE = 8
 """The search ends after so many smaller tiles in a row that bring no gain."""
 _LANEWISE_CONFIGURES = 6
 """For each tap, since its instructions have other strides and zero points than their neighbours."""
-_EXPOSED_IN_STRIPES = 1 / 4
 _STEP_PENALTY, _PARTITION_PENALTY = 2, 24
 """Where DMA sets the pace, tiny tiles cost no cycles. These keep them from making the program long."""
 _SHAPES_TRIED = 3
@@ -263,10 +262,12 @@ class Planner:
         if not overlaps:
             return Plan(cycles * partitions, tiling, needs)
         # The first loads and the last save have nothing to hide behind, but for the stages of other stripes.
-        exposed = (load_source + load_weights + compute + save - cycles) * (
-            _EXPOSED_IN_STRIPES if self.share.rows else 1
+        exposed = (load_source + load_weights + compute + save - cycles) * (EXPOSED if self.share.rows else 1)
+        return Plan(
+            (cycles + blocks * steps * _STEP_PENALTY + _PARTITION_PENALTY) * partitions + exposed,
+            tiling,
+            needs,
         )
-        return Plan((cycles + blocks * steps * _STEP_PENALTY + _PARTITION_PENALTY) * partitions + exposed, tiling, needs)
 
 
 def _evenly(total: int, most: int) -> int:

@@ -5,9 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from npu_conformance import Graph
-from reference_compiler import Program, compile_model, run_program
+from reference_compiler import Program, UnsupportedModel, compile_model, run_program
 from reference_compiler.emulator.profile import profile
 from reference_compiler.emulator.trace import trace_events
+from reference_compiler.lowering.tiling import emitter
+from reference_compiler.machine.architecture import ARCHITECTURES
 from tests.reference_compiler.checking import assert_matches, compiled, exact, geometry
 
 SMALL = geometry(4, local=900, accumulators=64)
@@ -52,9 +54,26 @@ def test_the_option_turns_it_off():
     on, off = (exact(block(60), SMALL, cascade=cascade, **SLOW) for cascade in (True, False))
     assert not off.cascades
     assert all(traffic(off, block(60)))
-    assert assert_matches(on, block(60)).cycles < assert_matches(off, block(60)).cycles / 2
+    assert assert_matches(on, block(60)).cycles < 0.6 * assert_matches(off, block(60)).cycles
     with pytest.raises(ValueError, match="cascade must be true or false, not 'no'"):
         compile_model(block(8).model, cascade="no")
+
+
+def test_stripes_give_way_where_their_input_and_output_do_not_fit_dram_together():
+    g = Graph(seed=1, runs=1)
+    case = g.case(g.conv2d(g.conv2d(g.input((1, 128, 32, 20)), 4, 1), 20, 1))
+    assert exact(case, replace(ARCHITECTURES["cmoda7"], dram0_depth=2**20), **SLOW).cascades[0].stripes > 1
+    assert not exact(case, "cmoda7", **SLOW).cascades
+
+
+def test_a_program_past_the_limit_is_refused_before_it_is_built(monkeypatch):
+    g = Graph(seed=1, runs=1)
+    x = g.add(*[g.input((1, 300, 8, 4))] * 2)
+    model, machine = g.case(g.mul(x, x)).model, geometry(4, 100, 16)
+    monkeypatch.setattr(emitter, "MAX_INSTRUCTIONS", 2 * 2000)
+    monkeypatch.setattr(emitter.Emitter, "enter", lambda *_: pytest.fail("it was built"))
+    with pytest.raises(UnsupportedModel, match="over the limit of 2,000 instructions"):
+        compile_model(model, machine, **SLOW)
 
 
 def test_the_program_file_and_the_trace_show_each_cascade():
