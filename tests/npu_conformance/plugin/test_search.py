@@ -16,9 +16,11 @@ class Buggy(Chip):
         super().__init__()
         self.broken = broken
 
+    def compile(self, model):
+        return super().compile(model), [operator.name for operator in read_model(model).operators]
+
     def run(self, compiled, inputs):
-        outputs = list(super().run(compiled, inputs).outputs)
-        names = [operator.name for operator in read_model(compiled[0]).operators]
+        outputs, names = list(super().run(compiled[0], inputs).outputs), compiled[1]
         if self.broken in names:
             outputs[0] = nudged(outputs[0], by=9)
         return RunResult(outputs, signals=["pooled"] * ("MAX_POOL_2D" in names))
@@ -45,10 +47,12 @@ def search(vendor):
 def test_a_killed_search_keeps_its_finding_as_a_small_case_and_resumes(vendor, search):
     (vendor.path / "chip.toml").write_text(BROKEN)
     with subprocess.Popen(vendor.command(*SEARCH, "--npu-fuzz-for=1h"), stdout=subprocess.DEVNULL) as process:
-        vendor.wait_until(
-            lambda: any('"mismatch": ' in line for line in vendor.lines("report/verdicts.jsonl"))
-        )
-        process.send_signal(signal.SIGKILL)
+        try:
+            vendor.wait_until(
+                lambda: any('"mismatch": ' in line for line in vendor.lines("report/verdicts.jsonl"))
+            )
+        finally:
+            process.send_signal(signal.SIGKILL)
     kept = {path.name for path in (vendor.path / "report/failures").iterdir()}
     # As if every verdict had come after the last tally.
     journal = vendor.path / "report/verdicts.jsonl"
