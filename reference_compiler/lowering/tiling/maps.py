@@ -76,7 +76,13 @@ class MapTiler:
         )
         compute = sum(positions) * each + outputs + partitions * PARTITION_CYCLES
         is_ragged = pieces[-1].lanes < self.options.array_size and self._uses(on_chip)
-        tile = min(max(positions), divide_up(self.options.useful_tile, 4))
+        tile = max(positions)
+        # A value that is spread over the lanes is loaded once for both pieces only if each is a single tile.
+        shares_loads = len(pieces) > 1 and any(
+            view.shape[-1] < pieces[0].lanes for view in pieces[0].operands
+        )
+        if not shares_loads or vectors_needed(self._requests(tile, 1, ())) > self.options.local_depth:
+            tile = min(tile, divide_up(self.options.useful_tile, 4))
         return Estimate(
             compute + is_ragged * (_RAGGED_CYCLES + sum(positions) / 2),
             sum(

@@ -20,7 +20,7 @@ from reference_compiler.lowering.tiling.weights import Channels
 
 _PATIENCE = 8
 """The search ends after so many smaller tiles in a row that bring no gain."""
-_LANEWISE_CONFIGURES = 6
+_LANEWISE_CONFIGURES = 10
 """For each tap, since its instructions have other strides and zero points than their neighbours."""
 _STEP_PENALTY, _PARTITION_PENALTY = 2, 24
 """Where DMA sets the pace, tiny tiles cost no cycles. These keep them from making the program long."""
