@@ -50,7 +50,7 @@ def arithmetic(operator: Operator, operands: Sequence[Array], rules: Rules) -> A
 
 
 def compare(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:
-    return comparison_parameters(operator, rules.dialect).apply(*map(integers, operands))
+    return comparison_parameters(operator).apply(*map(integers, operands))
 
 
 def logical(operator: Operator, operands: Sequence[Array], rules: Rules) -> Array:

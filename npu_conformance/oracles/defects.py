@@ -297,6 +297,13 @@ DEFECTS = {
         "compares the codes of int16 operands whose scales differ",
         witnesses.raw_order,
     ),
+    "unscaled order": Defect(
+        ("tflite-micro",),
+        ("GREATER",),
+        lambda operator: operator.inputs[0].dtype == "int16",
+        "rescales int16 operands by multipliers that it never sets",
+        witnesses.greater,
+    ),
     "negated codes": Defect(
         ("litert", "tensorflow"),
         ("NEG",),

@@ -172,6 +172,11 @@ def raw_order(name: str, dtype: str) -> Witness:
     return _plain(name, (x, other), [5, 6], np.full(2, name.startswith("LESS")))
 
 
+def greater(name: str, dtype: str) -> Witness:
+    x = Tensor("x", (2,), dtype, Quantization.per_tensor(1 / 8, 0))
+    return _plain(name, (x, _constant([3, 9], dtype, x.quantization)), [5, 6], np.array([True, False]))
+
+
 def negated_codes(name: str, dtype: str) -> Witness:
     return _witness(name, "int8", _STEPS, -_STEPS)
 

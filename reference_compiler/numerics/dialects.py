@@ -36,8 +36,6 @@ class Dialect:
     """int16 TRANSPOSE_CONV accumulates in 32 bits when its `quantized_bias_type` asks for that."""
     composed_lstm: bool = False
     """LSTM is made of the int16 kernels of FULLY_CONNECTED, LOGISTIC, TANH and MUL, not of gemmlowp's."""
-    scaled_int16_order: bool = False
-    """int16 GREATER looks at its operands' scales, as 8 bits do, and does not compare their codes."""
 
 
 _LITERT = Dialect("litert")
@@ -60,7 +58,6 @@ _TFLITE_MICRO = Dialect(
     power_of_two_add=False,
     narrow_transpose_conv=False,
     composed_lstm=True,
-    scaled_int16_order=True,
 )
 
 DIALECTS: Mapping[str, Dialect] = {

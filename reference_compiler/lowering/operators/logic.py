@@ -18,7 +18,7 @@ _LOGIC = {"LOGICAL_AND": _FIRST & _SECOND, "LOGICAL_OR": _FIRST + _SECOND, "LOGI
 
 def _compare(operator: Operator, dialect: Dialect) -> Codes:
     compared: list[Value] = [_FIRST, _SECOND]
-    for number, scaling in enumerate(comparison_parameters(operator, dialect).scalings):
+    for number, scaling in enumerate(comparison_parameters(operator).scalings):
         compared[number] = rescaled((compared[number] - scaling.zero_point) << COMPARED_BITS, scaling.rescale)
     a, b = compared
     less, equal, greater = HOLDS_WHEN[operator.name]

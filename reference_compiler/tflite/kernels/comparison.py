@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reference_compiler.numerics.dialects import Dialect
 from reference_compiler.numerics.fixed_point import Integers, Rescale
 from reference_compiler.tflite.kernels.binary import Addend
 from reference_compiler.tflite.model import Array, Operator
@@ -41,10 +40,10 @@ class Comparison:
         return np.asarray(np.take(HOLDS_WHEN[self.name], 1 + (first > second) - (first < second)))
 
 
-def comparison_parameters(operator: Operator, dialect: Dialect) -> Comparison:
-    """In int16 most runtimes look at the scales only for EQUAL and NOT_EQUAL. The others compare codes."""
+def comparison_parameters(operator: Operator) -> Comparison:
+    """In int16 only EQUAL and NOT_EQUAL look at the scales. The others compare codes."""
     first = operator.inputs[0]
-    in_int16 = dialect.scaled_int16_order or operator.name in ("EQUAL", "NOT_EQUAL")
-    rescales = first.dtype in BYTE_TYPES or (first.dtype == "int16" and in_int16 and first.quantization)
+    is_equality = operator.name in ("EQUAL", "NOT_EQUAL")
+    rescales = first.dtype in BYTE_TYPES or (first.dtype == "int16" and is_equality and first.quantization)
     quantized = operator.inputs if rescales else ()
     return Comparison(operator.name, tuple(Addend(t.zero_point, Rescale.of(t.scale)) for t in quantized))

@@ -33,7 +33,6 @@ WITNESSES = {
     "narrow_without_bias": ("TRANSPOSE_CONV", "int16", 19),
     "narrow_transpose_conv": ("TRANSPOSE_CONV", "int16", 9),
     "composed_lstm": (LSTM, "int8", 0),
-    "scaled_int16_order": ("GREATER", "int16", 0),
 }
 
 

@@ -99,6 +99,7 @@ def test_a_runtime_that_refuses_the_witness_is_not_cleared_by_it():
 def test_ordinary_uses_of_those_operators_are_not_refused(name):
     # The samples of int8 have a zero point.
     dtypes = ("int16", "int32") if name in ("NEG", "SCATTER_ND") else ("int8", "int16")
+    dtypes = ("int8", "int32") if name == "GREATER" else dtypes
     for oracle, dtype in product_of(ORACLES, dtypes):
         assert known_defect(oracle, sample(name, dtype)) is None
 
