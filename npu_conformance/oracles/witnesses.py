@@ -166,10 +166,10 @@ def packed_rows(name: str, dtype: str) -> Witness:
 
 
 def raw_order(name: str, dtype: str) -> Witness:
-    """Each code of the second operand is the smaller, and each value the larger."""
-    x = Tensor("x", (2,), dtype, Quantization.per_tensor(1 / 8, 0))
-    other = _constant([3, 4], dtype, Quantization.per_tensor(1 / 2, 0))
-    return _plain(name, (x, other), [5, 6], np.full(2, name.startswith("LESS")))
+    """Each code of the second operand is the smaller, and each value but the last the larger."""
+    x = Tensor("x", (3,), dtype, Quantization.per_tensor(1 / 8, 0))
+    other = _constant([3, 4, 1], dtype, Quantization.per_tensor(1 / 2, 0))
+    return _plain(name, (x, other), [5, 6, 40], np.array([True, True, False]) == name.startswith("LESS"))
 
 
 def greater(name: str, dtype: str) -> Witness:
