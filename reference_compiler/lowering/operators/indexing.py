@@ -13,10 +13,14 @@ from reference_compiler.lowering import constraints
 from reference_compiler.lowering.arithmetic import stored, wrapped
 from reference_compiler.lowering.constraints import constraint
 from reference_compiler.lowering.context import Context, Lowering
+from reference_compiler.lowering.sorting import can_sort, running_totals
 from reference_compiler.machine.isa import Simd
 from reference_compiler.tflite.model import Operator
 from reference_compiler.tflite.operators import geometry, operand
 from reference_compiler.tflite.operators.indexing import batch_axes, index_bounds
+
+_MOST_COMPARISONS = 2**19
+"""Of each place with each index. Beyond that, sorting the indices is cheaper."""
 
 
 def _gather(operator: Operator, context: Context) -> None:
@@ -54,6 +58,17 @@ def _scatter(operator: Operator, context: Context) -> None:
         flat,
         stored(ACCUMULATED, "int32"),
     )
+
+    size = math.prod(bounds)
+    if count * size > _MOST_COMPARISONS and can_sort(count, size):
+        rows = context.reshaped(updates, (count, math.prod(rest)))
+        totals = running_totals(context, flat.split_axes((count,)), rows, size)
+        ends = [
+            totals.along(0, range(first, first + size)).split_axes(context.output.shape) for first in (1, 0)
+        ]
+        sums = wrapped(OperandValue(0) - OperandValue(1), operator.output.dtype)
+        context.map(ends, context.output, context.activated(sums))
+        return
 
     places = View.constant("places", np.arange(math.prod(bounds), dtype=np.int32).reshape(*bounds, 1, *ones))
     updates = context.reshaped(updates, (count, *rest)).broadcast((*bounds, count, *rest))

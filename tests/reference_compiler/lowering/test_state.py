@@ -4,12 +4,24 @@ import numpy as np
 import pytest
 
 from npu_conformance import Graph
+from npu_conformance.core.case import Case
 from reference_compiler import MachineError, Program, UnsupportedModel, compile_model, run_program
+from reference_compiler.ir.stage import Gather
+from reference_compiler.lowering.operators import indexing
 from reference_compiler.tflite.model import Model, Quantization
 from reference_compiler.tflite.operators.stateful import LSTM
 from reference_compiler.tflite.writer import write_model
-from tests.reference_compiler.checking import exact, geometry
-from tests.reference_compiler.tflite.samples import IMAGE, delay, lstm_operands, sample, single, weights
+from tests.reference_compiler.checking import compiled, exact, geometry
+from tests.reference_compiler.tflite.samples import (
+    IMAGE,
+    activation,
+    constant,
+    delay,
+    lstm_operands,
+    sample,
+    single,
+    weights,
+)
 
 
 def test_a_run_starts_from_the_state_that_it_is_given_and_by_default_from_the_first():
@@ -57,3 +69,19 @@ def test_an_index_out_of_bounds_stops_the_machine_as_it_stops_tflite(index):
     program = compile_model(write_model(single("GATHER", x, replace(indices, data=None), axis=2)))
     with pytest.raises(MachineError, match="an index that is negative, or not below"):
         run_program(program, [np.zeros(IMAGE, np.int8), np.array([[0, 5], [index, 1]], np.int32)])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "count", "rest"), [("int8", 16, ()), ("int32", 37, (3,)), ("bool", 1, (2, 9))]
+)
+def test_a_large_scatter_sorts_its_indices(monkeypatch, dtype, count, rest):
+    monkeypatch.setattr(indexing, "_MOST_COMPARISONS", 0)
+    updates = replace(activation((count, *rest), dtype), quantization=None)
+    model = single("SCATTER_ND", activation((count, 2), "int32"), updates, constant([3, 4, *rest]))
+    random = np.random.default_rng(0)
+    run = (
+        random.integers(0, (3, 4), (count, 2), np.int32),
+        random.integers(-9, 9, updates.shape).astype(dtype),
+    )
+    unit = compiled(Case("scatter", write_model(model), (run,)), geometry(), threads=2).unit
+    assert any(isinstance(stage, Gather) for stage in unit.passes[0].stages)
