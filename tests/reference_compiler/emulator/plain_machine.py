@@ -152,6 +152,10 @@ class PlainMachine:
             ("dram1", program.constants_address + i): x for i, x in enumerate(program.constants)
         }
         self.memory = dict(self.constants)
+        places = [
+            (f"dram{port.bank}", port.address + i) for port in program.variables for i in range(port.size)
+        ]
+        self.memory.update(zip(places, program.initial_state, strict=True))
         for port in program.inputs:
             data = np.asarray(inputs[port.index], np.dtype(port.dtype).newbyteorder("<")).tobytes()
             self.memory.update({(f"dram{port.bank}", port.address + i): x for i, x in enumerate(data)})

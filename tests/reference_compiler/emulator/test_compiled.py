@@ -44,11 +44,16 @@ def test_a_compiled_network(dtype, target, threads, latency):
 def test_a_compiled_random_graph(index):
     case = fuzz_spec(0, index).build()
     program = exact(case, "pynqz1", threads=2)
-    # The plain model has no host arithmetic, so each port takes raw codes.
+    rng = np.random.default_rng(index)
+    # The plain model has no host arithmetic, so a float port takes raw codes.
+    codes = [
+        np.frombuffer(rng.bytes(port.size), port.dtype).reshape(port.shape)
+        if port.scale
+        else case.runs[0][port.index]
+        for port in program.inputs
+    ]
     inputs = tuple(replace(port, index=number, scale=None) for number, port in enumerate(program.inputs))
     program = replace(program, inputs=inputs, outputs=tuple(replace(x, scale=None) for x in program.outputs))
-    rng = np.random.default_rng(index)
-    codes = [np.frombuffer(rng.bytes(port.size), port.dtype).reshape(port.shape) for port in inputs]
     assert not agree(program, codes, latency=3).races()
 
 
