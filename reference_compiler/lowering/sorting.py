@@ -11,18 +11,27 @@ from reference_compiler.ir.vector import OperandValue, Value
 from reference_compiler.ir.view import View
 from reference_compiler.lowering.arithmetic import stored, wrapped
 from reference_compiler.lowering.context import Context
+from reference_compiler.lowering.tiling.transfers import spans
 from reference_compiler.numerics.fixed_point import INT32_MAX
 
 _A, _B, _C = map(OperandValue, range(3))
 
 
-def can_sort(count: int, places: int) -> bool:
-    """A key holds an index above its own number, in 32 bits."""
-    return places << count.bit_length() <= INT32_MAX
-
-
 def running_totals(context: Context, indices: View, values: View, places: int) -> View:
     """Row p, up to `places`, sums the rows of `values` whose index is below p. It wraps at 32 bits."""
+    # A key holds an index above its own number in 32 bits, so only so many are sorted at a time.
+    most = (1 << (INT32_MAX // places).bit_length() - 1) - 1
+    totals, *others = (
+        _totals(context, indices.take(part), values.along(0, part), places)
+        for part in spans(indices.size, most)
+    )
+    for more in others:
+        before, totals = totals, View.new("sums", "int32", totals.shape)
+        context.map([before, more], totals, wrapped(_A + _B, "int32"))
+    return totals
+
+
+def _totals(context: Context, indices: View, values: View, places: int) -> View:
     count, bits = indices.size, indices.size.bit_length()
     keys = View.new("keys", "int32", (1 << bits,))
     context.map([indices, _counting(count)], keys.take(range(count)), stored((_A << bits) + _B, "int32"))

@@ -13,7 +13,7 @@ from reference_compiler.lowering import constraints
 from reference_compiler.lowering.arithmetic import stored, wrapped
 from reference_compiler.lowering.constraints import constraint
 from reference_compiler.lowering.context import Context, Lowering
-from reference_compiler.lowering.sorting import can_sort, running_totals
+from reference_compiler.lowering.sorting import running_totals
 from reference_compiler.machine.isa import Simd
 from reference_compiler.tflite.model import Operator
 from reference_compiler.tflite.operators import geometry, operand
@@ -60,7 +60,7 @@ def _scatter(operator: Operator, context: Context) -> None:
     )
 
     size = math.prod(bounds)
-    if count * size > _MOST_COMPARISONS and can_sort(count, size):
+    if count * size > _MOST_COMPARISONS:
         rows = context.reshaped(updates, (count, math.prod(rest)))
         totals = running_totals(context, flat.split_axes((count,)), rows, size)
         ends = [

@@ -7,6 +7,7 @@ from npu_conformance import Graph
 from npu_conformance.core.case import Case
 from reference_compiler import MachineError, Program, UnsupportedModel, compile_model, run_program
 from reference_compiler.ir.stage import Gather
+from reference_compiler.lowering import sorting
 from reference_compiler.lowering.operators import indexing
 from reference_compiler.tflite.model import Model, Quantization
 from reference_compiler.tflite.operators.stateful import LSTM
@@ -76,6 +77,7 @@ def test_an_index_out_of_bounds_stops_the_machine_as_it_stops_tflite(index):
 )
 def test_a_large_scatter_sorts_its_indices(monkeypatch, dtype, count, rest):
     monkeypatch.setattr(indexing, "_MOST_COMPARISONS", 0)
+    monkeypatch.setattr(sorting, "INT32_MAX", 12 * 32)
     updates = replace(activation((count, *rest), dtype), quantization=None)
     model = single("SCATTER_ND", activation((count, 2), "int32"), updates, constant([3, 4, *rest]))
     random = np.random.default_rng(0)
