@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from reference_compiler.tflite.model import Model, Operator, Tensor
-from reference_compiler.tflite.operators import DESCRIPTIONS, Trait
+from reference_compiler.tflite.operators import hands_on
 from reference_compiler.tflite.operators.stateful import LSTM
 from reference_compiler.tflite.state import has_state, variable_name
 
@@ -45,12 +45,7 @@ def _depth(model: Model, read: Operator) -> int:
         return 1
     joins = (operator for operator in loop if operator.name in ("CONCATENATION", "PACK"))
     new = sum(tensor.size for join in joins for tensor in join.inputs if tensor not in old)
-    return -(-held.size // new) if new and all(map(_only_moves, loop)) else max(held.shape, default=1)
-
-
-def _only_moves(operator: Operator) -> bool:
-    description = DESCRIPTIONS.get(operator.name)
-    return bool(description and (description.family == "quantize" or Trait.MOVES_DATA in description.traits))
+    return -(-held.size // new) if new and all(map(hands_on, loop)) else max(held.shape, default=1)
 
 
 def _memory(model: Model, operator: Operator) -> int:

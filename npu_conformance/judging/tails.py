@@ -8,7 +8,7 @@ from npu_conformance.core.case import Case
 from npu_conformance.core.model_ids import part_id
 from npu_conformance.core.protocol import Unsupported
 from reference_compiler.tflite.model import Model, Operator, Tensor
-from reference_compiler.tflite.operators import DESCRIPTIONS, Trait
+from reference_compiler.tflite.operators import hands_on
 from reference_compiler.tflite.schema import OPERATORS
 from reference_compiler.tflite.subgraph import cut
 from reference_compiler.tflite.support import UnsupportedModel
@@ -25,19 +25,12 @@ def tail_of(model: Model) -> dict[int, Operator]:
     for index, operator in enumerate(model.operators):
         is_custom = operator.name not in OPERATORS
         if is_custom or not reached.isdisjoint(operator.inputs):
-            if not is_custom and not _only_hands_on(operator):
+            if not is_custom and not hands_on(operator):
                 return {}
             tail[index] = operator
             reached.update(operator.outputs)
     rest = (operator for index, operator in enumerate(model.operators) if index not in tail)
-    return {} if all(map(_only_hands_on, rest)) else tail
-
-
-def _only_hands_on(operator: Operator) -> bool:
-    if operator.name == "CAST":
-        return True
-    description = DESCRIPTIONS.get(operator.name)
-    return bool(description and (description.family == "quantize" or Trait.MOVES_DATA in description.traits))
+    return {} if all(map(hands_on, rest)) else tail
 
 
 def head_id(case_id: str, model: Model) -> str:

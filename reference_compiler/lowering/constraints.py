@@ -40,6 +40,7 @@ def types(*dtypes: str) -> Constraint:
 
 CODES = types(*CODE_TYPES)
 NUMBERS = types(*CODE_TYPES, "int32")
+UP_TO_32_BITS = types(*CODE_TYPES, "int32", "bool")
 INTEGERS = types(*INTEGER_TYPES)
 
 

@@ -108,7 +108,7 @@ class _Planner:
 
     def _plan_alone(self, number: int) -> tuple[Tiled, ...]:
         try:
-            return self._stages.forms[number].plan(Share(self._options.local_depth), {})
+            return self._stages.forms[number].plan(Share(self._options.local_depth, {}))
         except DoesNotFit as error:
             names = " + ".join(self._unit.passes[self._stages.passes[number]].names)
             have, enough = self._options.architecture, self._large_enough()
@@ -125,7 +125,7 @@ class _Planner:
             local, accumulators = architecture.local_depth, architecture.accumulator_depth
             for stage in self._stages.given:
                 try:
-                    Forms(stage, options).plan(Share(options.local_depth), {})
+                    Forms(stage, options).plan(Share(options.local_depth, {}))
                 except DoesNotFit as error:
                     local, accumulators = max(local, error.local), max(accumulators, error.accumulators)
             grown = replace(architecture, local_depth=local, accumulator_depth=accumulators)
@@ -144,7 +144,7 @@ class _Planner:
         for number in range(start, end):
             pace = group.paces.get(number)
             share = Share(self._options.local_depth - floor, on_chip, pace and pace.rows, number in pinned)
-            parts = stages.forms[number].plan(share, on_chip)
+            parts = stages.forms[number].plan(share)
             members.append(Member(stages.passes[number], stages.given[number], parts, pace))
         paces = [(member.pace, member.stage.output.shape[1]) for member in members if member.pace]
         first = min((-pace.lead // pace.rows for pace, _ in paces), default=0)

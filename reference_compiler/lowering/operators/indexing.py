@@ -70,7 +70,7 @@ def _scatter(operator: Operator, context: Context) -> None:
         context.map(ends, context.output, context.activated(sums))
         return
 
-    places = View.constant("places", np.arange(math.prod(bounds), dtype=np.int32).reshape(*bounds, 1, *ones))
+    places = View.constant("places", np.arange(size, dtype=np.int32).reshape(*bounds, 1, *ones))
     updates = context.reshaped(updates, (count, *rest)).broadcast((*bounds, count, *rest))
     term = OperandValue(0) * (1 - OperandValue(1).differs(OperandValue(2)))
     context.reduce(
@@ -94,7 +94,5 @@ _RULES = (constraints.not_empty, _indices_fit)
 
 LOWERINGS = (
     Lowering(("GATHER",), _gather, (constraints.INTEGERS, *_RULES)),
-    Lowering(
-        ("SCATTER_ND",), _scatter, (constraints.types(*constraints.CODE_TYPES, "int32", "bool"), *_RULES)
-    ),
+    Lowering(("SCATTER_ND",), _scatter, (constraints.UP_TO_32_BITS, *_RULES)),
 )

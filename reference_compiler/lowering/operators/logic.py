@@ -41,13 +41,11 @@ LOWERINGS = (
     mapped(
         tuple(HOLDS_WHEN),
         _compare,
-        constraints.types(*constraints.CODE_TYPES, "int32", "bool"),
+        constraints.UP_TO_32_BITS,
         constraints.quantized,
     ),
     mapped(
         tuple(_LOGIC), lambda operator, _: stored(_LOGIC[operator.name], "bool"), constraints.types("bool")
     ),
-    Lowering(
-        ("SELECT", "SELECT_V2"), _select, (constraints.types(*constraints.CODE_TYPES, "int32", "bool"),)
-    ),
+    Lowering(("SELECT", "SELECT_V2"), _select, (constraints.UP_TO_32_BITS,)),
 )

@@ -42,18 +42,21 @@ class Forms:
         return keeps_lanes(stage) and not (isinstance(stage, Copy) and stage.output.dtype == "int64")
 
     def estimate(self, on_chip: Mapping[Buffer, ChipBuffer], rows: int | None) -> Estimate:
+        return self._cheapest(on_chip, rows)[0]
+
+    def _cheapest(self, on_chip: Mapping[Buffer, ChipBuffer], rows: int | None) -> tuple[Estimate, Form]:
         def cycles(each: Estimate) -> float:
             moved = each.loaded + each.saved + each.constants
             return self._options.together(each.compute, moved * self._options.dram_latency)
 
-        return min([_total(form, on_chip, rows) for form in self._usable(on_chip, rows)], key=cycles)
+        estimated = [(_total(form, on_chip, rows), form) for form in self._usable(on_chip, rows)]
+        return min(estimated, key=lambda each: cycles(each[0]))
 
-    def plan(self, share: Share, on_chip: Mapping[Buffer, ChipBuffer]) -> tuple[Tiled, ...]:
+    def plan(self, share: Share) -> tuple[Tiled, ...]:
         """The first form needs least memory, so it is the one to raise DoesNotFit."""
-        first, *others = self._usable(on_chip, share.rows)
-        if share.pinned:
-            wanted = self.estimate(on_chip, share.rows)
-            first, others = next(f for f in (first, *others) if _total(f, on_chip, share.rows) == wanted), []
+        # The room for pinned constants is that of the form which was estimated.
+        where = share.on_chip, share.rows
+        first, *others = [self._cheapest(*where)[1]] if share.pinned else self._usable(*where)
         plans = [tuple(tiler.plan(share) for tiler in first)]
         for form in others:
             with contextlib.suppress(DoesNotFit):
@@ -114,7 +117,7 @@ def _holds(home: ChipBuffer, stage: Stage) -> bool:
     return all(home.holds(view, writing) for view, writing in views if view.buffer is home.buffer)
 
 
-def _total(form: Form, on_chip: Collection[Buffer], rows: int | None) -> Estimate:
+def _total(form: Form, on_chip: Mapping[Buffer, ChipBuffer], rows: int | None) -> Estimate:
     parts = [tiler.estimate(on_chip, rows) for tiler in form]
     if len(parts) == 1:
         return parts[0]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from reference_compiler.ir.cascade import Tiled
+from reference_compiler.ir.chip import ChipBuffer
 from reference_compiler.ir.stage import Stage
 from reference_compiler.ir.view import Buffer
 
@@ -18,7 +19,7 @@ EXPOSED = 1 / 4
 class Share(NamedTuple):
     memory: int
     """The local vectors that it may use for slots."""
-    on_chip: Collection[Buffer] = ()
+    on_chip: Mapping[Buffer, ChipBuffer]
     rows: int | None = None
     """Of the output, in a stripe."""
     pinned: bool = False
@@ -43,7 +44,7 @@ class Tiler(Protocol):
     @property
     def stage(self) -> Stage: ...
 
-    def estimate(self, on_chip: Collection[Buffer], rows: int | None) -> Estimate:
+    def estimate(self, on_chip: Mapping[Buffer, ChipBuffer], rows: int | None) -> Estimate:
         """Quick, since choosing cascades asks for many."""
 
     def plan(self, share: Share) -> Tiled:

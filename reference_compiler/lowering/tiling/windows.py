@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from reference_compiler.ir import instructions
 from reference_compiler.ir.cascade import Tiled
-from reference_compiler.ir.chip import Placed
+from reference_compiler.ir.chip import ChipBuffer, Placed
 from reference_compiler.ir.instructions import ELEMENT_BYTES, Row
 from reference_compiler.ir.stage import Filter, Pool, WindowAxis, WindowStage
 from reference_compiler.ir.task import Kind
@@ -46,7 +46,7 @@ class WindowTiler:
         width = self.weights.width if self.weights else 0
         return Planner(self.stage, self.channels, self.code, self.output_stage, width, self.options, share)
 
-    def estimate(self, on_chip: Collection[Buffer], rows: int | None) -> Estimate:
+    def estimate(self, on_chip: Mapping[Buffer, ChipBuffer], rows: int | None) -> Estimate:
         return self._planner(Share(0, on_chip, rows)).estimate()
 
     def plan(self, share: Share) -> Tiled:

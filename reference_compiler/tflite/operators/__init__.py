@@ -38,6 +38,7 @@ __all__ = [
     "Trait",
     "data_inputs",
     "fixed_quantization",
+    "hands_on",
     "macs",
     "model_macs",
     "operand",
@@ -77,6 +78,12 @@ def operand(operator: Operator, name: str) -> Tensor | None:
 
 def data_inputs(operator: Operator) -> tuple[Tensor, ...]:
     return tuple([tensor for described, tensor in operands(operator) if described.role is Role.DATA])
+
+
+def hands_on(operator: Operator) -> bool:
+    """Whether it only moves its values, or converts them to another type or scale."""
+    description = DESCRIPTIONS.get(operator.name)
+    return bool(description and (description.family == "quantize" or Trait.MOVES_DATA in description.traits))
 
 
 def output_shapes(operator: Operator) -> tuple[Shape, ...]:
