@@ -1,67 +1,73 @@
 """Runs the suite on old releases of Vela, and counts the published bugs that it catches.
 
-Environments and reports are kept in DIR. Run it again to take up the work where it stopped.
+Environments, searches and verdicts are kept in DIR. Run it again to take up the work where it stopped.
 """
 
 from __future__ import annotations
 
 import argparse
-import re
 import sys
 from collections.abc import Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from functools import partial
 from pathlib import Path
 
-from benchmarks.vela_bugs.columns import COLUMNS, Column, reports, survey
-from benchmarks.vela_bugs.failures import of_search, of_suite
+from tqdm import tqdm
+
+from benchmarks.vela_bugs.candidates import Candidate, Entry, examined
+from benchmarks.vela_bugs.columns import SEARCH, SELECTIONS, TARGET, findings, search, selected
 from benchmarks.vela_bugs.fixes import Fix, published_fixes
-from benchmarks.vela_bugs.launch import Launcher
-from benchmarks.vela_bugs.releases import SURVEYED
-from benchmarks.vela_bugs.reruns import Reruns
-from benchmarks.vela_bugs.scoring import Failure, caught
+from benchmarks.vela_bugs.releases import SEARCHED, Installer, around
+from benchmarks.vela_bugs.scoring import Plan, Result, caught
 from benchmarks.vela_bugs.table import Score, by_name, table
+from benchmarks.vela_bugs.verdicts import Verdicts
 from npu_conformance.core.errors import BadInput
 from npu_conformance.ethos_u.payload import ACCELERATORS
+from npu_conformance.hosting.stopping import RunStopped
 
+_COLUMNS = (*SELECTIONS, SEARCH)
 _TARGETS = [name.replace("ethos-", "vela-") for name in ACCELERATORS]
 
 
-def score(fixes: Sequence[Fix], launchers: Sequence[Launcher], column: Column) -> Score | None:
-    """From the reports that are there, or None if there is none."""
-    evidence: dict[Fix, Failure] = {}
-    whole, begun = True, False
-    for launcher in launchers:
-        rerun, failures = Reruns(launcher), list[Failure]()
-        for release in SURVEYED:
-            found, complete = reports(launcher, release, column)
-            whole, begun = whole and complete, begun or bool(found)
-            if column.searches:
-                kept = [each for at, run in found.items() for each in of_search(release, at, run.verdicts)]
-                verdicts = rerun(release, kept)
-                failures += [Failure(release, new, old.case) for old, new in zip(kept, verdicts, strict=True)]
-            else:
-                failures += of_suite(release, (each for run in found.values() for each in run.verdicts))
-        evidence = caught(fixes, failures, launcher.target.replace("vela-", "ethos-"), rerun) | evidence
-    return Score(evidence, whole) if begun else None
+def _entries(column: str, installer: Installer, pool: Executor) -> list[Entry]:
+    if column != SEARCH:
+        return selected(column, installer.directory)
+    folders = zip(SEARCHED, pool.map(partial(search, installer), SEARCHED), strict=True)
+    return [entry for release, folder in folders for entry in findings(release, folder)]
 
 
-def _shard(text: str) -> tuple[int, int]:
-    if not ((parts := re.fullmatch(r"(\d+)/(\d+)", text)) and 1 <= int(parts[1]) <= int(parts[2])):
-        raise argparse.ArgumentTypeError(f"must be I/N with I from 1 to N, not {text!r}")
-    return int(parts[1]), int(parts[2])
+def _score(column: str, fixes: Sequence[Fix], plan: Plan, installer: Installer, pool: Executor) -> Score:
+    entries = _entries(column, installer, pool)
+    examining = pool.map(partial(examined, fixes=fixes), entries, chunksize=64)
+    candidates = list(tqdm(examining, f"{column}: reading the cases", len(entries), mininterval=5))
+    by_release: dict[tuple[str, str], list[Fix]] = {}
+    for fix in fixes:
+        by_release.setdefault(around(fix.fixed_in), []).append(fix)
+    jobs = [pool.submit(_of_a_release, each, candidates, plan, installer) for each in by_release.values()]
+    done = tqdm(as_completed(jobs), f"{column}: releases", len(jobs))
+    return {name: result for job in done for name, result in job.result().items()}
+
+
+def _of_a_release(
+    fixes: Sequence[Fix], candidates: Sequence[Candidate], plan: Plan, installer: Installer
+) -> dict[str, Result]:
+    try:
+        with Verdicts(installer) as verdicts:
+            return {fix.id: result for fix, result in caught(fixes, candidates, plan, verdicts)}
+    except RunStopped as stop:
+        raise BadInput(str(stop)) from None  # It cannot be pickled itself.
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.vela_bugs", description=__doc__)
     add = parser.add_argument
     add("directory", type=Path, metavar="DIR")
-    add("--column", action="append", choices=[each.name for each in COLUMNS], help="only this; repeatable")
-    add("--release", action="append", choices=SURVEYED, help="run the suite only on this; repeatable")
-    add("--target", action="append", choices=_TARGETS, help="default vela-u55-128; repeatable")
-    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="run only this share of the cases")
+    add("--column", action="append", choices=_COLUMNS, help="only this; repeatable")
+    add("--target", action="append", choices=_TARGETS, help=f"repeatable; {TARGET}, then vela-u65-512")
+    add("--oracle", action="append", help="repeatable; litert, then tflite-micro")
+    add("--most", type=int, metavar="N", help="give a bug up after this many runs")
+    add("--jobs", type=int, metavar="N", help="processes; by default one for each core")
     add("--old-python", default="python3.8", metavar="PATH", help="Python 3.8, for the releases before 3.10")
-    steps = parser.add_mutually_exclusive_group().add_argument
-    steps("--no-run", action="store_true", help="only score the reports that are in DIR")
-    steps("--no-score", action="store_true", help="only run the suite")
     add("--names", action="store_true", help="say of each listed bug which case caught it")
     add("--name-unread", action="store_true", help="and of each unread one; not for those who write cases")
     return parser
@@ -69,22 +75,18 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    directory = arguments.directory.absolute()
-    launchers = [
-        Launcher(directory, name, arguments.old_python) for name in arguments.target or ["vela-u55-128"]
-    ]
-    columns = [each for each in COLUMNS if not arguments.column or each.name in arguments.column]
+    installer = Installer(arguments.directory.absolute(), arguments.old_python)
+    targets, oracles = arguments.target or [TARGET, "vela-u65-512"], arguments.oracle
+    plan = Plan(targets, oracles or ["litert", "tflite-micro"], arguments.most)
     try:
         fixes = published_fixes()
-        for column in [] if arguments.no_run else columns:
-            for launcher in launchers:
-                for release in arguments.release or SURVEYED:
-                    survey(launcher, release, column, arguments.shard)
-        if arguments.no_score:
-            return 0
-        scores = {each.name: found for each in columns if (found := score(fixes, launchers, each))}
-        if not scores:
-            raise BadInput(f"{directory}: there is no finished report to score")
+        installer.vela(SEARCHED[0])  # Fails at once without the old Python.
+        with ProcessPoolExecutor(arguments.jobs) as pool:
+            scores = {
+                column: _score(column, fixes, plan, installer, pool)
+                for column in _COLUMNS
+                if column in (arguments.column or _COLUMNS)
+            }
     except (BadInput, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

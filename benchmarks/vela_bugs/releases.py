@@ -8,13 +8,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from npu_conformance.core.errors import BadInput
 
-SURVEYED = ("3.1.0", "3.5.0", "3.8.0", "3.12.0")
-"""The suite runs on these. Each listed bug is in at least one."""
+SEARCHED = ("3.1.0", "3.5.0", "3.8.0", "3.12.0")
+"""The search runs on these. Each listed bug is in at least one."""
 
 
 class _Recipe(NamedTuple):
@@ -35,7 +36,7 @@ _RECIPES = {
 }
 
 RELEASES = tuple(_RECIPES)
-"""Oldest first. Those that are not surveyed only run again what failed."""
+"""Oldest first."""
 
 
 def order(release: str) -> tuple[int, ...]:
@@ -61,17 +62,23 @@ def locked(folder: Path, waiting: str) -> Iterator[None]:
         yield
 
 
-def install(release: str, folder: Path, old_python: str) -> Path:
-    """The `vela` of the environment in `folder`, which is made unless it is already whole."""
-    done = folder / "installed"
-    with locked(folder, f"another run to install Vela {release}"):
-        if not done.exists():
-            print(f"installing Vela {release}", file=sys.stderr, flush=True)
-            shutil.rmtree(folder, ignore_errors=True)
-            for command in install_commands(release, folder, old_python):
-                _call(command, f"Vela {release} could not be installed")
-            done.touch()
-    return folder / "bin" / "vela"
+@dataclass(frozen=True)
+class Installer:
+    directory: Path
+    old_python: str
+
+    def vela(self, release: str) -> Path:
+        """The `vela` of the release's environment, which is made unless it is already whole."""
+        folder = self.directory / "environments" / release
+        done = folder / "installed"
+        with locked(folder, f"another run to install Vela {release}"):
+            if not done.exists():
+                print(f"installing Vela {release}", file=sys.stderr, flush=True)
+                shutil.rmtree(folder, ignore_errors=True)
+                for command in install_commands(release, folder, self.old_python):
+                    _call(command, f"Vela {release} could not be installed")
+                done.touch()
+        return folder / "bin" / "vela"
 
 
 def install_commands(release: str, folder: Path, old_python: str) -> list[list[str]]:

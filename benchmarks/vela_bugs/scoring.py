@@ -1,99 +1,98 @@
-"""Decides which bugs a set of failures has caught."""
+"""Decides which bugs a column's cases catch, running no more of them than that takes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from itertools import islice
 
+from benchmarks.vela_bugs.candidates import Candidate
 from benchmarks.vela_bugs.fixes import Fix
 from benchmarks.vela_bugs.releases import RELEASES, around
 from benchmarks.vela_bugs.signature import Subject, symptom
-from npu_conformance.core.case import Case
+from benchmarks.vela_bugs.verdicts import Setup
+from npu_conformance.core.configurations import DEFAULT
 from npu_conformance.core.verdict import Outcome, Verdict
-from reference_compiler.tflite.reader import read_model
 
-_ROUNDS = (slice(16), slice(16, 128), slice(128, None))
-"""Of each bug's candidates. Most are settled by their first few, and a round starts pytest anew."""
 _STAGES = ("compile", "run", "compare")
 _FRAME = re.compile(r'([\w.]+)", line (\d+), in ')
 
-
-@dataclass(frozen=True, eq=False)
-class Failure:
-    release: str
-    verdict: Verdict
-    case: Case
-
-    @cached_property
-    def subject(self) -> Subject:
-        return Subject(read_model(self.case.model))
+VerdictOn = Callable[[str, Setup, Candidate], Verdict]
+"""Takes a release."""
 
 
-Rerun = Callable[[str, Sequence[Failure]], Sequence[Verdict]]
-"""The verdicts of a release on these cases, each under the configuration in which it failed."""
+@dataclass(frozen=True)
+class Plan:
+    targets: Sequence[str]
+    """A bug is looked for on the first that its signature admits."""
+    oracles: Sequence[str]
+    """Those after the first matter only to a bug in rounding."""
+    most: int | None = None
+    """Runs for each bug."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """For one bug."""
+
+    witness: tuple[Setup, Verdict] | None = None
+    """A failure that shows it."""
+    cut_short: bool = False
 
 
 def caught(
-    fixes: Iterable[Fix], failures: Sequence[Failure], accelerator: str, rerun: Rerun
-) -> dict[Fix, Failure]:
-    """Each bug that is caught, with a failure that shows it."""
-    between: dict[tuple[str, str], list[Fix]] = {}
-    for fix in fixes:
-        between.setdefault(around(fix.fixed_in), []).append(fix)
-    evidence: dict[Fix, Failure] = {}
-    for (before, after), together in between.items():
-        evidence |= _caught_between(before, after, together, failures, accelerator, rerun)
-    return evidence
-
-
-def _caught_between(
-    before: str, after: str, fixes: list[Fix], failures: Sequence[Failure], accelerator: str, rerun: Rerun
-) -> dict[Fix, Failure]:
-    candidates = {fix: _candidates(fix, failures, accelerator) for fix in fixes}
-    evidence: dict[Fix, Failure] = {}
+    fixes: Sequence[Fix], candidates: Sequence[Candidate], plan: Plan, verdict_on: VerdictOn
+) -> Iterator[tuple[Fix, Result]]:
+    """The fixes are all those of one release."""
     credited_crashes = set()
-    for part in _ROUNDS:
-        batch = [each for fix in fixes if fix not in evidence for each in candidates[fix][part]]
-        for failure, old, new in _ended(list(dict.fromkeys(batch)), before, after, rerun):
-            fix = _best_fit(fixes, failure.subject, old, new, accelerator)
-            crash = crash_site(old)
-            if fix and fix not in evidence and failure in candidates[fix] and crash not in credited_crashes:
-                evidence[fix] = failure
+    for fix in fixes:
+        attempts, witness = _attempts(fix, candidates, plan), None
+        for setup, candidate in islice(attempts, plan.most):
+            failure = _failure(fix, fixes, setup, candidate, verdict_on)
+            if failure and (crash := crash_site(failure)) not in credited_crashes:
                 credited_crashes.update([crash] if crash else [])
-    return evidence
+                witness = setup, failure
+                break
+        yield fix, Result(witness, cut_short=not witness and any(attempts))
 
 
-def _candidates(fix: Fix, failures: Sequence[Failure], accelerator: str) -> list[Failure]:
-    """Small models first, since they are the least likely to meet a second bug."""
-    fitting = [
-        failure
-        for failure in failures
-        if fix.is_missing_from(failure.release)
-        and fix.signature.fits_verdict(failure.verdict, accelerator)
-        and fix.signature.fits_model(failure.subject)
-    ]
-    return sorted(fitting, key=lambda failure: (len(failure.subject.model.operators), failure.case.digest))
+def _attempts(fix: Fix, candidates: Sequence[Candidate], plan: Plan) -> Iterator[tuple[Setup, Candidate]]:
+    """In the order of the digests, which mixes the families, and under one configuration after another."""
+    signature = fix.signature
+    fitting = sorted((each for each in candidates if fix.id in each.fits), key=lambda each: each.digest)
+    names = dict.fromkeys([DEFAULT, *(name for each in fitting for name in each.entry.configurations)])
+    admitted = (t for t in plan.targets if fnmatchcase(Setup(t, "").accelerator, signature.accelerator))
+    for target in islice(admitted, 1):
+        for name in signature.configuration or names:
+            for oracle in plan.oracles if "rounding" in signature.symptoms else plan.oracles[:1]:
+                setup = Setup(target, oracle, name)
+                yield from ((setup, each) for each in fitting if name in each.entry.configurations)
 
 
-def _ended(
-    failures: list[Failure], before: str, after: str, rerun: Rerun
-) -> Iterator[tuple[Failure, Verdict, Verdict]]:
-    """Those that end between the release before a fix and the next, with their verdicts on both."""
-
-    def verdicts(release: str, some: list[Failure]) -> dict[Failure, Verdict]:
-        elsewhere = [failure for failure in some if failure.release != release]
-        own = {failure: failure.verdict for failure in some}
-        return own | dict(zip(elsewhere, rerun(release, elsewhere), strict=True))
-
-    new = verdicts(after, failures)
-    better = [f for f in failures if is_gone(f.verdict, new[f]) or _gets_further(f.verdict, new[f])]
-    old = verdicts(before, better)
+def _failure(
+    fix: Fix, rivals: Sequence[Fix], setup: Setup, candidate: Candidate, verdict_on: VerdictOn
+) -> Verdict | None:
+    """The case's verdict before the fix, if it shows this bug and none of the rivals."""
+    before, after = around(fix.fixed_in)
+    for release in filter(None, (candidate.entry.found_on, before)):
+        if not fix.signature.fits_verdict(old := verdict_on(release, setup, candidate), setup.accelerator):
+            return None
+    plain = replace(setup, configuration=DEFAULT)
+    if setup != plain and symptom(verdict_on(before, plain, candidate)) == symptom(old):
+        # It is no failure of that configuration, but a column may have the case under no other.
+        setup, old = plain, verdict_on(before, plain, candidate)
+        if not fix.signature.fits_verdict(old, setup.accelerator):
+            return None
+    new = verdict_on(after, setup, candidate)
     # A second bug may wait behind the first. Then the case must come right in the end.
-    masked = [f for f in better if not is_gone(old[f], new[f]) and _gets_further(old[f], new[f])]
-    final = new | verdicts(RELEASES[-1], masked)
-    yield from ((f, old[f], new[f]) for f in better if is_gone(old[f], final[f]))
+    if is_gone(old, new) or (
+        _gets_further(old, new) and is_gone(old, verdict_on(RELEASES[-1], setup, candidate))
+    ):
+        subject = Subject(candidate.case().read())
+        return old if _best_fit(rivals, subject, old, new, setup.accelerator) is fix else None
+    return None
 
 
 def _gets_further(old: Verdict, new: Verdict) -> bool:
@@ -107,7 +106,9 @@ def is_gone(old: Verdict, new: Verdict) -> bool:
     return new.outcome is Outcome.EXACT or (symptom(new) == "rounding" and symptom(old) != "rounding")
 
 
-def _best_fit(fixes: list[Fix], subject: Subject, old: Verdict, new: Verdict, accelerator: str) -> Fix | None:
+def _best_fit(
+    fixes: Sequence[Fix], subject: Subject, old: Verdict, new: Verdict, accelerator: str
+) -> Fix | None:
     """A failure counts for the most specific signature that it fits, and for none if two are level."""
     on_cpu = {*old.cpu_operators, *new.cpu_operators}
     fitting = [

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from benchmarks.vela_bugs.fixes import Fix
-from benchmarks.vela_bugs.scoring import Failure
+from benchmarks.vela_bugs.scoring import Result
 
-
-@dataclass(frozen=True)
-class Score:
-    evidence: Mapping[Fix, Failure]
-    whole: bool
-    """Whether every release and shard of the column has been run."""
+Score = Mapping[str, Result]
+"""By the fix's id."""
 
 
 def table(fixes: Sequence[Fix], scores: Mapping[str, Score]) -> str:
     scores = dict(scores)
     if "standard" in scores and "search" in scores:
-        standard, search = scores["standard"], scores["search"]
-        scores["standard + search"] = Score(
-            {**search.evidence, **standard.evidence}, standard.whole and search.whole
-        )
+        search = scores["search"]
+        scores["standard + search"] = {
+            name: search[name] if search[name].witness else each for name, each in scores["standard"].items()
+        }
     parts = {
         "listed": [fix for fix in fixes if not fix.unread],
         "unread": [fix for fix in fixes if fix.unread],
@@ -30,26 +25,30 @@ def table(fixes: Sequence[Fix], scores: Mapping[str, Score]) -> str:
     }
     rows = [["Bugs", *scores], ["---"] * (len(scores) + 1)]
     rows += [
-        [f"{name} ({len(part)})", *(_cell(part, score) for score in scores.values())]
+        [f"{name} ({len(part)})", *(_cell([score[fix.id] for fix in part]) for score in scores.values())]
         for name, part in parts.items()
         if part
     ]
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    if not all(score.whole for score in scores.values()):
-        lines += ["", "* Some releases or shards of this column have not been run."]
+    for name, score in scores.items():
+        if cut := sum(each.cut_short for each in score.values()):
+            lines += ["", f"* In {name}, {cut} of the missed bugs had cases left to try."]
     return "\n".join(lines)
 
 
-def _cell(fixes: Sequence[Fix], score: Score) -> str:
-    count = sum(fix in score.evidence for fix in fixes)
-    return f"{count} ({count / len(fixes):.0%}){'' if score.whole else '*'}"
+def _cell(results: Sequence[Result]) -> str:
+    count = sum(bool(each.witness) for each in results)
+    return f"{count} ({count / len(results):.0%}){'*' * any(each.cut_short for each in results)}"
 
 
 def by_name(fixes: Sequence[Fix], scores: Mapping[str, Score], name_unread: bool = False) -> str:
     lines = []
     for fix in fixes:
         if name_unread or not fix.unread:
-            found = {name: score.evidence[fix] for name, score in scores.items() if fix in score.evidence}
+            found = {name: seen for name, score in scores.items() if (seen := score[fix.id].witness)}
             lines.append(f"{'caught' if found else 'missed'}  {fix.id}: {fix.description}")
-            lines += [f"{'':10}{name}: {each.verdict.id} on {each.release}" for name, each in found.items()]
+            lines += [
+                f"{'':10}{name}: {verdict.id} on {setup.target}, against {setup.oracle}"
+                for name, (setup, verdict) in found.items()
+            ]
     return "\n".join(lines)

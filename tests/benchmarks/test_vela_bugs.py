@@ -1,20 +1,23 @@
 """The scoring of the benchmark on real bugs, on made-up fixes and reports."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from unittest.mock import Mock
 
 import pytest
 
 from benchmarks.vela_bugs import __main__ as command
-from benchmarks.vela_bugs.failures import of_search, of_suite
+from benchmarks.vela_bugs.candidates import Entry, examined
+from benchmarks.vela_bugs.columns import findings, selected
 from benchmarks.vela_bugs.fixes import Fix, published_fixes, read_fixes
-from benchmarks.vela_bugs.releases import RELEASES, SURVEYED, around, order
-from benchmarks.vela_bugs.scoring import Failure, caught
+from benchmarks.vela_bugs.releases import RELEASES, SEARCHED, around, order
+from benchmarks.vela_bugs.scoring import Plan, Result, caught
 from benchmarks.vela_bugs.signature import Signature, Subject, symptom
-from benchmarks.vela_bugs.table import Score, by_name, table
+from benchmarks.vela_bugs.table import by_name, table
+from benchmarks.vela_bugs.verdicts import Setup
 from npu_conformance import Graph
 from npu_conformance.authoring.suite import builtin_specs
+from npu_conformance.core.case import Case
 from npu_conformance.core.errors import BadInput
-from npu_conformance.core.folder import write_job
 from npu_conformance.core.verdict import Outcome, Verdict
 from npu_conformance.features.conditions import Condition
 from reference_compiler.tflite.reader import read_model
@@ -31,8 +34,8 @@ def crash(line=7, error="IndexError"):
     return Verdict("case", Outcome.ERROR, error, stage="compile", backend_output=printed)
 
 
-def conv(activation=None, batch=1):
-    g = Graph(seed="bugs", runs=1)
+def conv(activation=None, batch=1, seed="bugs"):
+    g = Graph(seed=seed, runs=1)
     x = g.conv2d(g.input((batch, 6, 6, 3)), filters=4, kernel=3)
     return g.case(g.activation(x, activation) if activation else x)
 
@@ -44,17 +47,32 @@ def fix(*chain, also=(), symptoms=("values",), unread=False, name="T-1", **more)
     )
 
 
-def score(fixes, *cases):
-    """Each case has its verdicts by the release from which they hold. It was found on 3.1.0."""
-    histories = {Failure("3.1.0", history["3.1.0"], case): history for case, history in cases}
+@dataclass(frozen=True)
+class MadeUp(Entry):
+    built: Case | None = field(default=None, compare=False)
 
-    def rerun(release, failures):
-        return [
-            histories[each][max((r for r in histories[each] if order(r) <= order(release)), key=order)]
-            for each in failures
-        ]
+    def case(self):
+        return self.built
 
-    return set(caught(fixes, list(histories), "ethos-u55-128", rerun))
+
+PLAN = Plan(["vela-u55-128"], ["litert"])
+
+
+def results(fixes, cases, plan=PLAN, configurations=("default",), only=lambda setup: True):
+    """Each case has its verdicts by the release from which they hold, in `only` some setups."""
+    histories = {case.digest: history for case, history in cases}
+    candidates = [examined(MadeUp("", configurations, "3.1.0", case), fixes) for case, _ in cases]
+
+    def verdict_on(release, setup, candidate):
+        history = histories[candidate.digest] if only(setup) else {"3.1.0": EXACT}
+        since = max((each for each in history if order(each) <= order(release)), key=order)
+        return history[since].under(setup.configuration)
+
+    return dict(caught(fixes, candidates, plan, verdict_on))
+
+
+def score(fixes, *cases, **more):
+    return {bug for bug, result in results(fixes, cases, **more).items() if result.witness}
 
 
 @pytest.mark.parametrize(
@@ -126,10 +144,33 @@ def test_one_crash_counts_for_one_fix_however_many_cases_meet_it(line, count):
     assert len(score(fixes, first, (conv(batch=2), {"3.1.0": crash(line), "3.4.0": EXACT}))) == count
 
 
-def test_candidates_beyond_the_first_round_are_tried():
+def test_every_case_that_fits_is_tried_unless_there_is_a_limit():
     bug = fix(CONV)
-    stubborn = [(conv(), {"3.1.0": WRONG})] * 20
-    assert score([bug], *stubborn, (conv("tanh"), {"3.1.0": WRONG, "3.4.0": EXACT})) == {bug}
+    cases = sorted((conv(seed=str(n)) for n in range(5)), key=lambda case: case.digest)
+    stubborn = [(case, {"3.1.0": WRONG}) for case in cases[:-1]]
+    last = (cases[-1], {"3.1.0": WRONG, "3.4.0": EXACT})
+    assert score([bug], *stubborn, last) == {bug}
+    assert results([bug], [*stubborn, last], replace(PLAN, most=4)) == {bug: Result(cut_short=True)}
+    assert results([bug], stubborn, replace(PLAN, most=4)) == {bug: Result()}
+
+
+def test_a_bug_of_a_configuration_must_not_show_alike_without_it():
+    bug, failure = fix(CONV, configuration=("size",)), (conv(), {"3.1.0": WRONG, "3.4.0": EXACT})
+    both = {"configurations": ("default", "size")}
+    assert score([bug], failure, only=lambda setup: setup.configuration == "size", **both) == {bug}
+    assert not score([bug], failure, **both)
+    assert not score([bug], failure, only=lambda setup: setup.configuration == "size")
+
+
+def test_a_second_target_and_oracle_serve_only_the_bugs_that_need_them():
+    plan = Plan(["vela-u55-128", "vela-u65-512"], ["litert", "tflite-micro"])
+    wrong, off = ((conv(), {"3.1.0": verdict, "3.4.0": EXACT}) for verdict in (WRONG, ONE_STEP))
+    on_u65 = {"plan": plan, "only": lambda setup: setup.target == "vela-u65-512"}
+    on_micro = {"plan": plan, "only": lambda setup: setup.oracle == "tflite-micro"}
+    assert score([fix(CONV, accelerator="ethos-u65-*")], wrong, **on_u65)
+    assert score([fix(CONV, symptoms=("rounding",))], off, **on_micro)
+    assert not score([fix(CONV)], wrong, **on_u65)
+    assert not score([fix(CONV)], wrong, **on_micro)
 
 
 @pytest.mark.parametrize(
@@ -160,32 +201,31 @@ def test_a_model_with_operators_that_have_no_operands_can_be_a_subject():
     assert fix({"operator": "READ_VARIABLE", "output_rank": 4}).signature.fits_model(Subject(delay()))
 
 
-def test_a_report_gives_each_failure_once_and_only_with_the_case_that_ran(capsys):
-    first, second, third = builtin_specs("smoke")[:3]
-    wrong = [replace(WRONG, id=spec.id, digest=spec.build().digest) for spec in (first, second)]
-    verdicts = [wrong[0], wrong[0].under("size"), wrong[1].under("size"), replace(WRONG, id=third.id)]
-    assert [each.verdict.id for each in of_suite("3.1.0", verdicts)] == [first.id, f"{second.id}:size"]
-    assert "1 failures on 3.1.0 are left out" in capsys.readouterr().err
+def test_a_column_has_the_cases_that_pytest_selects(tmp_path):
+    pytest.importorskip("ethosu.vela")
+    assert selected("smoke", tmp_path) == [Entry(spec.id, ("default",)) for spec in builtin_specs("smoke")]
 
 
-def test_a_search_gives_its_case_folders(tmp_path):
-    case = replace(conv(), id="found")
-    write_job(tmp_path / "found", case, read_model(case.model), {})
-    (failure,) = of_search("3.1.0", tmp_path, [WRONG, replace(WRONG, reproducer="found")])
-    assert failure.case.digest == case.digest
+def test_a_search_gives_its_case_folders(tmp_path, monkeypatch):
+    verdicts = [WRONG, replace(WRONG, reproducer="found").under("size")]
+    monkeypatch.setattr("benchmarks.vela_bugs.columns.load_results", lambda path: Mock(verdicts=verdicts))
+    assert list(findings("3.1.0", tmp_path)) == [Entry(tmp_path / "found", ("size",), "3.1.0")]
 
 
 def test_the_table_counts_the_parts_apart_and_names_no_unread_bug():
     listed, missed, unread = fix(CONV), fix(CONV, name="T-2"), fix(CONV, name="T-3", unread=True)
-    fixes, failure = [listed, missed, unread], Failure("3.1.0", WRONG, conv())
-    scores = {"standard": Score({listed: failure}, True), "search": Score({unread: failure}, False)}
+    fixes, found = [listed, missed, unread], Result((Setup("vela-u55-128", "litert"), WRONG))
+    scores = {
+        "standard": {"T-1": found, "T-2": Result(cut_short=True), "T-3": Result()},
+        "search": {"T-1": Result(), "T-2": Result(), "T-3": found},
+    }
     assert table(fixes, scores).splitlines()[2:5] == [
-        "| listed (2) | 1 (50%) | 0 (0%)* | 1 (50%)* |",
-        "| unread (1) | 0 (0%) | 1 (100%)* | 1 (100%)* |",
-        "| all (3) | 1 (33%) | 1 (33%)* | 2 (67%)* |",
+        "| listed (2) | 1 (50%)* | 0 (0%) | 1 (50%)* |",
+        "| unread (1) | 0 (0%) | 1 (100%) | 1 (100%) |",
+        "| all (3) | 1 (33%)* | 1 (33%) | 2 (67%)* |",
     ]
     assert "missed  T-2" in by_name(fixes, scores)
-    assert "T-3" not in by_name(fixes, scores) + repr(scores)
+    assert "T-3" not in by_name(fixes, scores) + repr(fixes)
     assert "caught  T-3" in by_name(fixes, scores, name_unread=True)
 
 
@@ -193,7 +233,7 @@ def test_the_published_list_can_be_scored():
     """It asserts on counts, so that a failure shows nothing of an unread entry."""
     fixes = published_fixes()
     total, ids, unread = len(fixes), len({each.id for each in fixes}), sum(each.unread for each in fixes)
-    surveyed = sum(any(map(each.is_missing_from, SURVEYED)) for each in fixes)
+    surveyed = sum(any(map(each.is_missing_from, SEARCHED)) for each in fixes)
     bracketed = sum(each.is_missing_from(around(each.fixed_in)[0]) for each in fixes)
     assert total == ids == surveyed == bracketed >= 40
     assert unread == total // 3
@@ -212,9 +252,6 @@ def test_a_misspelt_word_is_refused(tmp_path):
         read_fixes(path)
 
 
-@pytest.mark.parametrize(
-    ("flag", "message"), [("--no-run", "no finished report"), ("--old-python=no/python", "see --old-python")]
-)
-def test_the_command_says_why_it_has_no_table(tmp_path, capsys, flag, message):
-    assert command.main([str(tmp_path), flag]) == 2
-    assert message in capsys.readouterr().err
+def test_the_command_says_why_it_has_no_table(tmp_path, capsys):
+    assert command.main([str(tmp_path), "--old-python=no/python"]) == 2
+    assert "see --old-python" in capsys.readouterr().err
