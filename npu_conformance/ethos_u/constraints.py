@@ -20,8 +20,8 @@ def check_kernel(kernel: Kernel, accelerator: Accelerator, reading: Reading) -> 
     """Its areas must be in bounds."""
     if kernel.cores > accelerator.cores:
         raise ProgramFault(f"has PARALLEL_MODE set for two cores, and {accelerator.name} has one")
-    if kernel.function is Function.REDUCE_SUM and (depth := kernel.ofm.shape[2]) != 1:
-        raise ProgramFault(f"sums over the depth into {depth} channels, not one")
+    if kernel.function is Function.REDUCE_SUM:
+        _check_sum(kernel, accelerator)
     if isinstance(kernel.form, Operands):
         _check_types(kernel, kernel.form, reading)
     for source in (*kernel.input_maps, kernel.ofm):
@@ -47,6 +47,15 @@ def check_dma(dma: Dma, accelerator: Accelerator, memory: AddressSpace) -> None:
         )
         if source != target:
             raise ProgramFault(f"writes over its own source, at {place(dma.target.region, found[2])}")
+
+
+def _check_sum(kernel: Kernel, accelerator: Accelerator) -> None:
+    if (depth := kernel.ofm.shape[2]) != 1:
+        raise ProgramFault(f"sums over the depth into {depth} channels, not one")
+    if kernel.ifm.bricks and (kernel.ifm.dtype.itemsize == 4 or accelerator.cores > 1):
+        raise ProgramFault(
+            f"sums over the depth of {kernel.ifm.dtype} in bricks, which {accelerator.name} does only in NHWC"
+        )
 
 
 def _check_types(kernel: Kernel, operands: Operands, reading: Reading) -> None:

@@ -143,6 +143,19 @@ def test_a_u65_aligns_a_dma_only_in_shram():
         run(dma(1, 8, 16, (0, SHRAM)), accelerator="ethos-u65-256")
 
 
+@pytest.mark.parametrize(("dtype", "accelerator"), [("int32", "ethos-u55-128"), ("int8", "ethos-u65-512")])
+def test_some_sums_over_the_depth_read_no_bricks(dtype, accelerator):
+    def summed(dtype, flags):
+        layout = feature_map("IFM", 0, (1, 1, 4), dtype, flags)
+        stream = kernel((1, 1, 4), dtype, result=((1, 1, 1), "int32"))
+        return stream + layout + commands(POOL=REDUCE_SUM)
+
+    run(summed("int8", 0x40))
+    run(summed(dtype, 0), accelerator=accelerator)
+    with pytest.raises(ProgramFault, match=f"{dtype} in bricks, which {accelerator} does only in NHWC"):
+        run(summed(dtype, 0x40), accelerator=accelerator)
+
+
 def test_interleaved_maps_do_not_race():
     halves = {"shape": (4, 4, 8), "IFM_STRIDE_X": 16, "IFM_STRIDE_Y": 64, "OFM_STRIDE_X": 16}
     run(copy(0, 0, **halves, OFM_STRIDE_Y=64) + copy(8, OUTPUT, **halves, BLOCKDEP=3, OFM_STRIDE_Y=64))
