@@ -225,17 +225,25 @@ def repeated_operand(g, origin, reader):
 SHAPED = {
     "transpose_conv": lambda g, x: g.transpose_conv(x, 6, 3, 2),
     "transpose_conv_1d": lambda g, x: g.transpose_conv(x, 6, (1, 4), (1, 2), "valid", bias=False),
-    "reshape": lambda g, x: g.reshape(x, (1, 5, 2, 8)),
+    "reshape": lambda g, x: g.reshape(x, (1, 5, 3, 8)),
     "resize_bilinear": lambda g, x: g.resize_bilinear(x, (8, 7)),
     "resize_nearest_neighbor": lambda g, x: g.resize_nearest_neighbor(x, (6, 10)),
-    "broadcast_to": lambda g, x: g.broadcast_to(x, (2, 4, 5, 4)),
-    "fill": lambda g, x: g.concatenation([x, g.shape_as_input(g.fill((1, 4, 5, 2), g.input((), like=x)))]),
+    "broadcast_to": lambda g, x: g.broadcast_to(x, (2, 4, 5, 6)),
+    "fill": lambda g, x: g.fill((1, 4, 5, 2), g.input((), like=x)),
+    "slice": lambda g, x: g.slice(x, (0, 1, 2, 0), (1, 3, 2, 6)),
+    "split": lambda g, x: g.split(x, 2)[1],
+    "split_v": lambda g, x: g.split_v(x, [2, 3], 2)[1],
+    "tile": lambda g, x: g.tile(x, (1, 2, 1, 1)),
+    "transpose": lambda g, x: g.transpose(x, (0, 2, 1, 3)),
+    "mean": lambda g, x: g.mean(x, (1, 2), keep_dims=True),
+    "sum": lambda g, x: g.sum(x, [3], keep_dims=True),
+    "reduce_max": lambda g, x: g.reduce_max(x, [2], keep_dims=True),
 }
 
 
-@case(operator=SHAPED, reader=["output", "conv"], dtype=SIGNED, cover=2)
-def shape_is_an_input(g, operator, reader):
-    """The operand that gives the output's shape is an input of the model. The output's shape is static."""
-    y = operator(g, g.input((1, 4, 5, 4)))
-    y = y if operator is SHAPED["fill"] else g.shape_as_input(y)
-    return g.conv2d(y, 3) if reader == "conv" else y
+@case(operator=SHAPED, place=["alone", "inside"], dtype=SIGNED, cover=2)
+def shape_is_an_input(g, operator, place):
+    """The operand that decides the output's shape is an input of the model. The output's shape is static."""
+    x = g.input((1, 4, 5, 6))
+    y = g.shape_as_input(operator(g, g.conv2d(x, 6) if place == "inside" else x))
+    return g.conv2d(y, 3) if place == "inside" else y

@@ -33,6 +33,8 @@ _MOST_OUTPUTS = 4
 _TRIES = 6
 _CANDIDATES = 3
 _STYLES_TRIED = 13
+_SHAPE_AS_INPUT = 5
+"""In percent."""
 _SIZES = {(48, 6): 14, (2048, MOST_OPERATORS): 66, (40_000, 8): 17, (480_000, 4): 3}
 """The most values in a tensor and the most operators, with the percentage of graphs that have them."""
 
@@ -236,6 +238,9 @@ class _Growth:
                 discards.refused[name] += 1
                 discards.last_refusal = f"{name}: {refusal}"
                 continue
+            if random.chance(_SHAPE_AS_INPUT):
+                with suppress(ValueError):  # Most operators have no such operand.
+                    scene.g.shape_as_input(y)
             read, outputs = scene.g.operands(y), self.model.outputs if self.model else ()
             model = scene.g.model(*(each for each in outputs if each not in read or random.chance(8)), y)
             if self._is_good(model, y):

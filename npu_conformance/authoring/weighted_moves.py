@@ -45,8 +45,7 @@ def transposed(s: Scene, x: Tensor) -> Tensor:
         + (kernel if window["padding"] == "valid" else 1)
         for length, kernel, stride in sides
     )
-    y = s.g.transpose_conv(x, filters, size=s.mostly(None, (rows, columns)), **window, **layer)
-    return s.g.shape_as_input(y) if s.g.random.chance(6) else y
+    return s.g.transpose_conv(x, filters, size=s.mostly(None, (rows, columns)), **window, **layer)
 
 
 def dense(s: Scene, x: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ from reference_compiler.tflite.operators import (
     output_shapes,
 )
 from reference_compiler.tflite.operators.indexing import index_bounds
-from reference_compiler.tflite.shape_folding import implied_inputs
+from reference_compiler.tflite.shape_folding import implied_inputs, stated
 from reference_compiler.tflite.support import UnsupportedModel
 
 _PROPOSALS = 256
@@ -85,8 +85,7 @@ def cropped(specimen: Specimen, source: Tensor, crop: Crop) -> Specimen | None:
     new = {source: _crop_tensor(source, crops[source])}
     refitted = {}
     for op in plain.operators:
-        stated = tuple(replace(t, data=implied[t]) if t in implied else t for t in op.inputs)
-        if (found := _refit(replace(op, inputs=stated), new, plain, crop.place)) is None:
+        if (found := _refit(stated(op, implied), new, plain, crop.place)) is None:
             return None
         fitted = found[0]
         crops |= found[1]

@@ -8,6 +8,7 @@ from functools import cached_property
 from reference_compiler.numerics.fixed_point import code_range
 from reference_compiler.tflite.model import Model, Operator, Shape, Tensor
 from reference_compiler.tflite.operators import DESCRIPTIONS, Role, Trait, geometry, operands
+from reference_compiler.tflite.shape_folding import implied_values, stated
 
 AXES = ("batch", "height", "width", "channels")
 """Counted from the last, whatever the rank. All before the height are the batch."""
@@ -103,7 +104,7 @@ class Placement:
     @cached_property
     def axes(self) -> set[str]:
         """Those along which it reduces, broadcasts or moves values."""
-        operator, rank = self.operator, len(self.shape)
+        operator, rank = stated(self.operator, implied_values(self.operator)), len(self.shape)
         takes = self.description.takes
         indices: Sequence[int]
         if Trait.BROADCASTS in self.description.traits or operator.name in _REPEATING:

@@ -53,8 +53,9 @@ def signatures(name: str) -> Constraint:
 
 
 @constraint(
-    "Axes, paddings and other parameters must be constants. A shape may also be an input of the model, and "
-    "is then taken to be the one that the file states."
+    "Axes, paddings and other parameters must be constants. One that the shapes in the file leave no choice "
+    "about, such as a new shape or a slice's size, may also be an input of the model, and is then taken to "
+    "agree with them."
 )
 def constant_parameters(operator: Operator) -> bool:
     return all(tensor.data is not None for role, tensor in operands(operator) if role.role is Role.PARAMETER)

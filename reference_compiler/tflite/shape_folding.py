@@ -36,17 +36,31 @@ _RULES: Mapping[str, Callable[[Operator, list[Array]], Array]] = {
 }
 
 
+def implied_values(operator: Operator) -> dict[Tensor, Array]:
+    """For each parameter that the shapes in the file leave no choice about, its values."""
+    found = {}
+    for operand, tensor in operands(operator) if operator.outputs else ():
+        values = operand.implied(operator) if operand.implied else None
+        if values is not None and len(values) == tensor.size and len(tensor.shape) <= 1:
+            found[tensor] = np.array(values, tensor.dtype).reshape(tensor.shape)
+    return found
+
+
 def implied_inputs(model: Model) -> dict[Tensor, Array]:
     """The inputs that give an operator its output's shape, with the values that agree with the file."""
     integers = [tensor for tensor in model.inputs if tensor.dtype in ("int32", "int64")]
-    implied = {}
-    for operator in (reader for tensor in integers for reader in model.consumers[tensor]):
-        for operand, tensor in operands(operator):
-            if operand.implied and tensor in integers and operator.outputs:
-                values = np.array(operand.implied(operator.output.shape), tensor.dtype)
-                if values.shape == tensor.shape:
-                    implied[tensor] = values
-    return implied
+    return {
+        tensor: values
+        for tensor in integers
+        for reader in model.consumers[tensor]
+        if (values := implied_values(reader).get(tensor)) is not None
+    }
+
+
+def stated(operator: Operator, values: Mapping[Tensor, Array]) -> Operator:
+    """With constants for those of its operands that are not, and have `values`."""
+    given = (replace(t, data=values[t]) if t.data is None and t in values else t for t in operator.inputs)
+    return replace(operator, inputs=tuple(given))
 
 
 def fold_shapes(model: Model) -> Model:

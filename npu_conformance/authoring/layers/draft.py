@@ -17,7 +17,8 @@ from npu_conformance.authoring.stream import Stream
 from reference_compiler.tflite.kernels.limits import WIDEST_RESULT, least_output_scale, limits_at_risk
 from reference_compiler.tflite.kernels.requantization import ACTIVATION_BOUNDS
 from reference_compiler.tflite.model import Array, Operator, Quantization, Shape, Tensor
-from reference_compiler.tflite.operators import operands, with_defaults
+from reference_compiler.tflite.operators import with_defaults
+from reference_compiler.tflite.shape_folding import implied_values
 
 Data = str | ArrayLike
 """The name of a stimulus, or codes."""
@@ -112,13 +113,14 @@ class Draft:
     def shape_as_input(self, tensor: Tensor) -> Tensor:
         """Turns the operand that gives `tensor` its shape into an input of the model, and returns `tensor`.
 
-        It is for the result of `reshape`, `transpose_conv`, a resize, `fill`, `broadcast_to` or `scatter_nd`.
-        The input holds the same shape in every run.
+        The input holds the same values in every run. It is for an operand that the shapes alone would tell: a
+        shape or size, the multiples of `tile`, the axis of `split`, the sizes of `split_v`, the axes of a
+        reduction that keeps them, and the order of `transpose` where no two axes have one length.
         """
         inputs = self.operands(tensor)
-        for operand, given in operands(self._producers[tensor]):
-            if operand.implied and given.data is not None:
-                fed = self._input(np.array([operand.implied(tensor.shape)] * self.runs), given.dtype, None)
+        for given, values in implied_values(self._producers[tensor]).items():
+            if given.data is not None:
+                fed = self._input(np.array([values] * self.runs), given.dtype, None)
                 return self._amended(tensor, inputs=tuple(fed if each is given else each for each in inputs))
         raise ValueError(f"no constant operand gives {tensor.name} its shape")
 
@@ -129,7 +131,8 @@ class Draft:
     def _amended(self, output: Tensor, **changes: Any) -> Tensor:
         """Changes fields of the operator that makes `output`."""
         old = self._producers[output]
-        self._producers[output] = self._operators[self._operators.index(old)] = replace(old, **changes)
+        new = self._operators[self._operators.index(old)] = replace(old, **changes)
+        self._producers |= dict.fromkeys(new.outputs, new)
         return output
 
     def _in_each_run(self, values: Array) -> Array:

@@ -61,8 +61,8 @@ class Operand:
     name: str
     role: Role = Role.DATA
     optional: bool = False
-    implied: Callable[[Shape], Shape] | None = None
-    """A parameter's values, where the output's shape tells them."""
+    implied: Callable[[Operator], Shape | None] | None = None
+    """A parameter's values, as the shapes of the data and results tell them. None if they do not."""
 
 
 @dataclass(frozen=True)
@@ -119,12 +119,12 @@ class Description:
         return Trait.VARIADIC in self.traits
 
 
-def parameter(name: str) -> Operand:
-    return Operand(name, Role.PARAMETER)
+def parameter(name: str, implied: Callable[[Operator], Shape | None] | None = None) -> Operand:
+    return Operand(name, Role.PARAMETER, implied=implied)
 
 
 def output_shape(name: str) -> Operand:
-    return Operand(name, Role.PARAMETER, implied=lambda shape: shape)
+    return parameter(name, lambda operator: operator.output.shape)
 
 
 def enumeration(name: str, slot: int, names: tuple[str, ...]) -> Option:

@@ -1,6 +1,6 @@
 """An operator's windows, axes, slices and paddings, resolved to plain non-negative numbers.
 
-Each function reads only the inputs and options, so it serves an operator whose outputs are yet to be made.
+All but `changed_axes` read only the inputs and options, and so serve an operator that has no outputs yet.
 """
 
 from __future__ import annotations
@@ -174,6 +174,14 @@ def axes(operator: Operator) -> tuple[int, ...]:
     rank = len(operator.inputs[0].shape)
     # TFLite ignores the axes of a scalar.
     return tuple(sorted({wrap_axis(value, rank) for value in integers(operator, 1)})) if rank else ()
+
+
+def changed_axes(operator: Operator) -> Shape | None:
+    """Those whose length differs in the first output. None if the rank does."""
+    before, after = _source(operator).shape, operator.output.shape
+    return (
+        tuple(i for i, size in enumerate(before) if size != after[i]) if len(before) == len(after) else None
+    )
 
 
 def split_sizes(operator: Operator) -> tuple[int, ...]:

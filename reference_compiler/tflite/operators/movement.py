@@ -15,7 +15,6 @@ from reference_compiler.tflite.operators.description import (
     Description,
     Operand,
     Option,
-    Role,
     ScaleRule,
     Trait,
     enumeration,
@@ -161,6 +160,24 @@ def _broadcast_to_shapes(operator: Operator) -> tuple[Shape]:
     return (shape,)
 
 
+def _implied_order(operator: Operator) -> Shape | None:
+    before, after = operator.inputs[0].shape, operator.output.shape
+    is_told = len(set(before)) == len(before) and sorted(before) == sorted(after)
+    return tuple(map(before.index, after)) if is_told else None
+
+
+def _implied_sizes(operator: Operator) -> Shape | None:
+    axes, rank = geometry.changed_axes(operator), len(operator.output.shape)
+    if not axes or any(len(part.shape) != rank for part in operator.outputs):
+        return None
+    return tuple(part.shape[axes[0]] for part in operator.outputs)
+
+
+def _implied_multiples(operator: Operator) -> Shape | None:
+    before, after = operator.inputs[0].shape, operator.output.shape
+    return tuple(map(floordiv, after, before)) if all(before) else None
+
+
 _movement = partial(
     Description, family="movement", scale=ScaleRule.SAME, traits=Trait.MOVES_DATA, plain_types=PLAIN_TYPES
 )
@@ -170,7 +187,7 @@ _resize = partial(
     _movement,
     family="resize",
     shapes=_resize_shapes,
-    operands=(INPUT, Operand("size", Role.PARAMETER, implied=lambda shape: shape[1:3])),
+    operands=(INPUT, parameter("size", lambda operator: operator.output.shape[1:3])),
     plain_types=(),
 )
 _PADDED = (INPUT, parameter("paddings"))
@@ -192,7 +209,10 @@ DESCRIPTIONS = (
         options_type=52,
     ),
     _movement(
-        "TRANSPOSE", shapes=_transpose_shapes, operands=(INPUT, parameter("permutation")), options_type=26
+        "TRANSPOSE",
+        shapes=_transpose_shapes,
+        operands=(INPUT, parameter("permutation", _implied_order)),
+        options_type=26,
     ),
     _join(
         "CONCATENATION",
@@ -204,7 +224,7 @@ DESCRIPTIONS = (
         "SPLIT",
         plain_types=("int32",),
         shapes=_split_shapes,
-        operands=(parameter("axis"), INPUT),
+        operands=(parameter("axis", geometry.changed_axes), INPUT),
         options_type=35,
         options=(Option("num_splits", 0),),
     ),
@@ -212,14 +232,14 @@ DESCRIPTIONS = (
         "SPLIT_V",
         plain_types=("int32",),
         shapes=_split_shapes,
-        operands=(INPUT, parameter("sizes"), parameter("axis")),
+        operands=(INPUT, parameter("sizes", _implied_sizes), parameter("axis")),
         options_type=79,
         options=(Option("num_splits", 0),),
     ),
     _movement(
         "SLICE",
         shapes=_slice_shapes,
-        operands=(INPUT, parameter("begin"), parameter("size")),
+        operands=(INPUT, parameter("begin"), output_shape("size")),
         options_type=48,
     ),
     _movement(
@@ -250,7 +270,12 @@ DESCRIPTIONS = (
         options_type=77,
         options=(enumeration("mode", 0, schema.MIRROR_MODES),),
     ),
-    _movement("TILE", shapes=_tile_shapes, operands=(INPUT, parameter("multiples")), options_type=51),
+    _movement(
+        "TILE",
+        shapes=_tile_shapes,
+        operands=(INPUT, parameter("multiples", _implied_multiples)),
+        options_type=51,
+    ),
     _movement("REVERSE_V2", shapes=_reverse_shapes, operands=(INPUT, parameter("axes")), options_type=81),
     _resize(
         "RESIZE_NEAREST_NEIGHBOR",

@@ -54,7 +54,7 @@ _reduction = partial(
     Description,
     family="reduction",
     shapes=_reduced_shapes,
-    operands=(INPUT, parameter("axes")),
+    operands=(INPUT, parameter("axes", geometry.changed_axes)),
     options_type=27,
     options=(Option("keep_dims", 0, False),),
     plain_types=("int32",),

@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from npu_conformance import Graph
 from npu_conformance.oracles import load_oracle
 from reference_compiler.tflite.model import InvalidModel, Model, Operator, Tensor
 from reference_compiler.tflite.reader import read_model
-from reference_compiler.tflite.shape_folding import fold_shapes
+from reference_compiler.tflite.shape_folding import fold_shapes, implied_inputs
 from reference_compiler.tflite.validation import validate
 from reference_compiler.tflite.writer import write_model
 from tests.reference_compiler.tflite.samples import activation, constant, ramp, sample, single
@@ -37,6 +38,36 @@ def test_a_shape_that_is_an_output_is_still_computed():
     model = flattening(12)
     model = replace(model, outputs=model.operators[2].outputs)
     assert [operator.name for operator in fold_shapes(model).operators] == ["PACK", "RESHAPE"]
+
+
+TOLD = {
+    "size": (lambda g, x: g.slice(x, (0, 1, 0), (2, -1, 3)), [2, 3, 3]),
+    "multiples": (lambda g, x: g.tile(x, (1, 3, 2)), [1, 3, 2]),
+    "axis": (lambda g, x: g.split(x, 2, -2)[1], [1]),
+    "sizes": (lambda g, x: g.split_v(x, [-1, 2], 2)[1], [4, 2]),
+    "axes": (lambda g, x: g.sum(x, [-1, 0], keep_dims=True), [0, 2]),
+    "order": (lambda g, x: g.transpose(x, (2, 0, 1)), [2, 0, 1]),
+}
+
+
+@pytest.mark.parametrize(("layer", "values"), TOLD.values(), ids=TOLD)
+def test_a_parameter_that_the_shapes_tell_may_be_an_input(layer, values):
+    g = Graph()
+    y = layer(g, g.input((2, 4, 6)))
+    constant, case = g.case(y), g.case(g.shape_as_input(y))
+    (told,) = implied_inputs(case.read()).values()
+    assert told.ravel().tolist() == values
+    folded = write_model(fold_shapes(case.read()))
+    runs = [(constant.model, constant.runs), (case.model, case.runs), (folded, case.runs)]
+    expected, *others = (load_oracle("litert").run(*each)[0][0] for each in runs)
+    assert all(np.array_equal(each, expected) for each in others)
+
+
+@pytest.mark.parametrize("layer", [lambda g, x: g.transpose(x, (1, 0, 2)), lambda g, x: g.sum(x, [0])])
+def test_a_parameter_that_the_shapes_leave_open_is_not_guessed(layer):
+    g = Graph()
+    with pytest.raises(ValueError, match="no constant operand gives"):
+        g.shape_as_input(layer(g, g.input((4, 4, 6))))
 
 
 def test_a_static_model_is_left_alone():
