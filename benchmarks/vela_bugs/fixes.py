@@ -25,6 +25,8 @@ class Fix:
     fixed_in: str
     signature: Signature
     unread: bool = False
+    absent: str = ""
+    """The evidence that no model can meet the bug in any release."""
 
     def is_missing_from(self, release: str) -> bool:
         """Whether that release has the bug."""
