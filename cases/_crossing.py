@@ -10,8 +10,16 @@ from ._options import Operands, options_of, span_for
 from ._steps import STEPS, takes
 from ._types import scale
 
-# The last eighth of a covering array adds only a pair or two with each point.
-_LEFT_OUT = 1 / 8
+# The last eighth of a covering array adds only a pair or two with each point. An operator that few NPUs run
+# gets half of its array, so that `standard` stays within its size.
+_LEFT_OUT, _LEFT_OUT_IF_UNCOMMON = 1 / 8, 1 / 2
+_UNCOMMON = {
+    *("batch_matmul", "sum", "reduce_max", "reduce_min", "arg_max", "squared_difference", "padv2"),
+    *("mirror_pad", "tile", "reverse_v2", "depth_to_space", "space_to_depth"),
+    *("relu_0_to_1", "gelu", "elu", "exp", "log", "rsqrt"),
+}
+# Many NPUs leave an operator with one of these to the CPU.
+_RARE = {"shape": ["batch", "rank5"], "weights": ["input", "computed"], "bias": ["input", "computed"]}
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Subject:
 
 
 def crossed(function, operators, shapes, axes, operands=None, where=lambda operator: [], runs=2):
-    """A grid for each operator, by name. Each holds nearly every pair of values of any two axes.
+    """A grid for each operator, by name. Each holds most pairs of the usual values of any two axes.
 
     `function` takes the graph, the `Subject`, one of `shapes` and a value of each of `axes`. `operands` has
     axes for the fields of `Operands`. `where` gives an operator's rules, as `@case` takes them.
@@ -61,7 +69,10 @@ def _grid(function, name, shapes, axes, operands, where, runs):
     rules = [
         rule for rule in (*_validity(name), *where(name)) if signature(rule).parameters.keys() <= every.keys()
     ]
-    return case(cover=2, where=rules, runs=runs, **every)(build).thinned(_LEFT_OUT)
+    rare = {axis: [value for value in _RARE[axis] if value in every[axis]] for axis in _RARE.keys() & every}
+    rare["shape"] = [shapes[label] for label in rare["shape"]]
+    grid = case(cover=2, where=rules, runs=runs, **every)(build).with_rare(**rare, **own.rare)
+    return grid.thinned(_LEFT_OUT_IF_UNCOMMON if name in _UNCOMMON else _LEFT_OUT)
 
 
 def _validity(name):

@@ -46,6 +46,8 @@ class Options:
     axes: Mapping[str, Any] = field(default_factory=dict)
     operands: tuple[str, ...] = ()
     """The fields of `Operands` that it reads."""
+    rare: Mapping[str, list[Any]] = field(default_factory=dict)
+    """Values of its axes with which many NPUs leave it to the CPU."""
 
 
 _ACTIVATION = {"activation": {"none": "none", "relu": "relu", "relu6": "relu6", "relu1": "relu_n1_to_1"}}
@@ -63,6 +65,7 @@ _RESIZE = {
     "zoom": [(2, 2), (4, 4), (1, 2), (1.5, 0.5)],
     "mode": ["plain", "align_corners", "half_pixel_centers"],
 }
+_PARTS = {"inside": np.s_[1:], "odd": np.s_[1::2], "back": np.s_[::-1], "second": 1, "last": -1}
 _WEIGHTED = ("weights", "bias")
 
 
@@ -128,7 +131,7 @@ def _reduction(name):
         # One axis is left, so that there is something to compare.
         return getattr(g, name)(x, indices[: len(x.shape) - 1], keep_dims)
 
-    return Options(apply, _AXES | {"keep_dims": [True, False]})
+    return Options(apply, _AXES | {"keep_dims": [True, False]}, rare={"axes": _AXES["axes"][3:]})
 
 
 def _long_axis(x, word, fits=lambda length: length > 1):
@@ -143,9 +146,10 @@ def _slice(g, x, operands, axis, ends):
     return g.slice(x, resized([0] * len(x.shape), axis, begin), resized(x.shape, axis, size))
 
 
-def _strided_slice(g, x, operands, axis, part):
+def _strided_slice(g, x, operands, axis, part, ignored):
     index = resized([np.s_[:]] * len(x.shape), _long_axis(x, axis), part)
-    return g.strided_slice(x, (*index, None) if isinstance(part, int) and len(x.shape) == 1 else index)
+    keeps_an_axis = len(x.shape) > 1 or not isinstance(part, int)
+    return g.strided_slice(x, index if keeps_an_axis else (*index, None), ignored=ignored)
 
 
 def _border(name):
@@ -160,7 +164,9 @@ def _border(name):
         )
 
     modes = {"mode": ["reflect", "symmetric"]} if name == "mirror_pad" else {}
-    return Options(apply, _AXES | {"sides": [(1, 1), (0, 1), (2, 0)]} | modes)
+    return Options(
+        apply, _AXES | {"sides": [(1, 1), (0, 1), (2, 0)]} | modes, rare={"axes": _AXES["axes"][4:]}
+    )
 
 
 def _concatenation(g, x, operands, axis, swapped):
@@ -201,15 +207,24 @@ def _resize(name):
         ]
         return getattr(g, name)(x, tuple(size), **({} if mode == "plain" else {mode: True}))
 
-    return Options(apply, _RESIZE)
+    return Options(apply, _RESIZE, rare={"zoom": _RESIZE["zoom"][2:]})
 
 
 _OWN = {
-    "conv_2d": Options(_conv, _WINDOW | _DILATION | {"filters": [6, 16, 34], "groups": [1, 2]}, _WEIGHTED),
-    "depthwise_conv_2d": Options(_depthwise, _WINDOW | _DILATION | {"multiplier": [1, 2]}, _WEIGHTED),
-    "transpose_conv": Options(_transposed, _WINDOW | {"stride": [1, 2, (1, 2), (2, 1)]}, _WEIGHTED),
+    "conv_2d": Options(
+        _conv, _WINDOW | _DILATION | {"filters": [6, 16, 34], "groups": [1, 2]}, _WEIGHTED, {"groups": [2]}
+    ),
+    "depthwise_conv_2d": Options(
+        _depthwise, _WINDOW | _DILATION | {"multiplier": [1, 2]}, _WEIGHTED, {"multiplier": [2]}
+    ),
+    "transpose_conv": Options(
+        _transposed, _WINDOW | {"stride": [1, 2, (1, 2), (2, 1)]}, _WEIGHTED, {"stride": [(1, 2), (2, 1)]}
+    ),
     "fully_connected": Options(
-        _dense, _ACTIVATION | {"keep_dims": [True, False], "per_channel": [False, True]}, _WEIGHTED
+        _dense,
+        _ACTIVATION | {"keep_dims": [True, False], "per_channel": [False, True]},
+        _WEIGHTED,
+        {"per_channel": [True]},
     ),
     "batch_matmul": Options(_matmul, dict.fromkeys(("adj_x", "adj_y", "stacked"), (False, True)), ("other",)),
     "average_pool_2d": _pool("average_pool2d"),
@@ -245,7 +260,9 @@ _OWN = {
             ]
         },
     ),
-    "concatenation": Options(_concatenation, _AXIS | {"swapped": [False, True]}, ("other",)),
+    "concatenation": Options(
+        _concatenation, _AXIS | {"swapped": [False, True]}, ("other",), {"axis": ["batch"]}
+    ),
     "pack": Options(_pack, _AXIS, ("other",)),
     "split": Options(
         lambda g, x, operands, axis, part: g.split(x, 2, _long_axis(x, axis, lambda n: n % 2 == 0))[part],
@@ -261,7 +278,8 @@ _OWN = {
     "slice": Options(_slice, _AXIS | {"ends": ["start", "end"]}),
     "strided_slice": Options(
         _strided_slice,
-        _AXIS | {"part": {"inside": np.s_[1:], "odd": np.s_[1::2], "back": np.s_[::-1], "second": 1}},
+        _AXIS | {"part": _PARTS, "ignored": {"zero": None, "any": 3}},
+        rare={"part": [_PARTS["odd"], _PARTS["back"]]},
     ),
     **{name: _border(name) for name in ("pad", "padv2", "mirror_pad")},
     "tile": Options(

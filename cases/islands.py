@@ -26,7 +26,7 @@ def by_cpu(g, subject, shape, place, cpu, skip, outputs):
         skipped = _on_the_cpu(g, first, "reverse") if skip == "cpu_skip" else first
         # One that cannot be joined is read after all the rest.
         joins = (y.shape, y.dtype) == (skipped.shape, skipped.dtype)
-        results = [g.add(y, skipped), *aside] if joins else [*results, g.activation(skipped, "tanh")]
+        results = [g.add(y, skipped), *aside] if joins else [*results, g.activation(skipped, "leaky_relu")]
     steps = [x, middle, *[first] * (place != "first")] if outputs == "all" else []
     return list(dict.fromkeys([*results, *steps]))
 

@@ -103,7 +103,12 @@ def narrow_bias_across_ties(g, operator, ratio):
     return one_tap(g, operator, np.full(24, ratio), bias_dtype="int32")
 
 
-@case(dtype=ALL, ratio=[1 / 2, 1 / 6, 2**-5, 0.00371], shape=[(1, 1, 1, 8), (4, 1, 1, 8)], runs=3)
+@case(
+    dtype=ALL,
+    ratio=[1 / 2, 1 / 6, 2**-5, 0.00371, 2**-16 / 3, 2**-19 / 1.3],
+    shape=[(1, 1, 1, 8), (4, 1, 1, 8)],
+    runs=3,
+)
 def convolution_of_one_pixel(g, ratio, shape):
     """A compiler may turn this into FULLY_CONNECTED, which rounds differently."""
     x = g.input(shape, "small", scale=2**-4)

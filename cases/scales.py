@@ -313,6 +313,26 @@ def mean_after_relu(g, side, keep_dims, rescale):
     return g.mean(x, (1, 2), keep_dims, like=None if rescale else x)
 
 
+@case(
+    operator=["mean", "sum", "average_pool_2d"],
+    window=[(12, 13), (16, 17), (64, 64)],
+    zero=[-128, 0, 127],
+    dtype=ALL,
+    where=lambda zero, dtype: dtype != "int16" or zero == 0,
+    runs=1,
+)
+def sums_at_full_scale(g, operator, window, zero):
+    """Each channel stays near one level, from the lowest code to the highest, so nothing cancels.
+
+    The sums of 8-bit values pass 15, 16 and 19 bits.
+    """
+    levels = np.linspace(-126, 125, 10).astype(int) + g.random.integers(-2, 2, (1, *window, 10))
+    x = g.input(levels.shape, code(g.dtype, levels), zero_point=zero_point(g.dtype, zero))
+    if operator == "average_pool_2d":
+        return g.average_pool2d(x, window)
+    return getattr(g, operator)(x, (1, 2), keep_dims=True, like=x if operator == "mean" else None)
+
+
 @case(dtype=["uint8"], axis=[1, 3], ratio=[1 / 2, 0.71, 1, 1.3], smoke=1, runs=1)
 def concatenation_rescales(g, axis, ratio):
     """Only for uint8, and in float32."""

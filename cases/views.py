@@ -208,6 +208,16 @@ def pad_before_window(g, reader, border, kernel, stride, padding):
     return g.depthwise_conv2d(x, kernel, stride, padding=padding)
 
 
+@case(reader=["conv_2d", "depthwise_conv_2d", *POOLS], kernel=[2, 3, 5], stride=[1, 2], dtype=ALL, cover=3)
+def pad_as_same(g, reader, kernel, stride):
+    """The border is just what SAME would add, so nearly every compiler merges the two."""
+    border = (kernel // 2 - (kernel + 1) % 2, kernel // 2)
+    x = g.pad(g.input((1, 9, 11, 6)), [(0, 0), border, border, (0, 0)])
+    if reader in POOLS:
+        return pool(g, reader, x, kernel, stride, "valid")
+    return layer(g, reader, x, 5, kernel, stride=stride, padding="valid")
+
+
 @case(height=[7, 8, 9], kernel=[3, 5, 7], stride=[2, 3, 4], reader=["conv_2d", "average_pool_2d"], cover=3)
 def pad_partly_read(g, height, kernel, stride, reader):
     """PyTorch's padding of half the kernel on every side, which differs from SAME under a stride."""

@@ -79,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     targets, oracles = arguments.target or [TARGET, "vela-u65-512"], arguments.oracle
     plan = Plan(targets, oracles or ["litert", "tflite-micro"], arguments.most)
     try:
-        fixes = published_fixes()
+        fixes = [fix for fix in published_fixes() if not fix.absent]
         installer.vela(SEARCHED[0])  # Fails at once without the old Python.
         with ProcessPoolExecutor(arguments.jobs) as pool:
             scores = {

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import islice, product, starmap
 
 from benchmarks.vela_bugs.candidates import Candidate
 from benchmarks.vela_bugs.fixes import Fix
@@ -17,6 +16,8 @@ from npu_conformance.core.configurations import DEFAULT
 from npu_conformance.core.verdict import Outcome, Verdict
 
 _STAGES = ("compile", "run", "compare")
+_FIRST_SETUP_S_TURN, _TURN = 500, 100
+"""In cases. Each change of setup starts processes."""
 _FRAME = re.compile(r'([\w.]+)", line (\d+), in ')
 
 VerdictOn = Callable[[str, Setup, Candidate], Verdict]
@@ -26,7 +27,6 @@ VerdictOn = Callable[[str, Setup, Candidate], Verdict]
 @dataclass(frozen=True)
 class Plan:
     targets: Sequence[str]
-    """A bug is looked for on the first that its signature admits."""
     oracles: Sequence[str]
     """Those after the first matter only to a bug in rounding."""
     most: int | None = None
@@ -50,7 +50,7 @@ def caught(
     for fix in fixes:
         attempts, witness = _attempts(fix, candidates, plan), None
         for setup, candidate in islice(attempts, plan.most):
-            failure = _failure(fix, fixes, setup, candidate, verdict_on)
+            failure = _failure(fix, fixes, setup, candidate, plan, verdict_on)
             if failure and (crash := crash_site(failure)) not in credited_crashes:
                 credited_crashes.update([crash] if crash else [])
                 witness = setup, failure
@@ -59,31 +59,37 @@ def caught(
 
 
 def _attempts(fix: Fix, candidates: Sequence[Candidate], plan: Plan) -> Iterator[tuple[Setup, Candidate]]:
-    """In the order of the digests, which mixes the families, and under one configuration after another."""
+    """In the order of the digests, which mixes the families. The setups take turns, the first most often."""
     signature = fix.signature
     fitting = sorted((each for each in candidates if fix.id in each.fits), key=lambda each: each.digest)
     names = dict.fromkeys([DEFAULT, *(name for each in fitting for name in each.entry.configurations)])
-    admitted = (t for t in plan.targets if fnmatchcase(Setup(t, "").accelerator, signature.accelerator))
-    for target in islice(admitted, 1):
-        for name in signature.configuration or names:
-            for oracle in plan.oracles if "rounding" in signature.symptoms else plan.oracles[:1]:
-                setup = Setup(target, oracle, name)
-                yield from ((setup, each) for each in fitting if name in each.entry.configurations)
+    oracles = plan.oracles if "rounding" in signature.symptoms else plan.oracles[:1]
+    setups = [each for each in starmap(Setup, product(plan.targets, oracles, names)) if _admits(fix, each)]
+    turns = [
+        (place // (_TURN if number else _FIRST_SETUP_S_TURN), number, place)
+        for number in range(len(setups))
+        for place in range(len(fitting))
+    ]
+    for _, number, place in sorted(turns):
+        if setups[number].configuration in fitting[place].entry.configurations:
+            yield setups[number], fitting[place]
+
+
+def _admits(fix: Fix, setup: Setup) -> bool:
+    return fix.signature.admits(setup.accelerator, setup.configuration)
 
 
 def _failure(
-    fix: Fix, rivals: Sequence[Fix], setup: Setup, candidate: Candidate, verdict_on: VerdictOn
+    fix: Fix, rivals: Sequence[Fix], setup: Setup, candidate: Candidate, plan: Plan, verdict_on: VerdictOn
 ) -> Verdict | None:
     """The case's verdict before the fix, if it shows this bug and none of the rivals."""
     before, after = around(fix.fixed_in)
     for release in filter(None, (candidate.entry.found_on, before)):
         if not fix.signature.fits_verdict(old := verdict_on(release, setup, candidate), setup.accelerator):
             return None
-    plain = replace(setup, configuration=DEFAULT)
-    if setup != plain and symptom(verdict_on(before, plain, candidate)) == symptom(old):
-        # It is no failure of that configuration, but a column may have the case under no other.
-        setup, old = plain, verdict_on(before, plain, candidate)
-        if not fix.signature.fits_verdict(old, setup.accelerator):
+    for plain in (replace(setup, configuration=DEFAULT), replace(setup, target=plan.targets[0])):
+        # A bug that needs a configuration or an accelerator cannot be what fails alike without it.
+        if not _admits(fix, plain) and symptom(verdict_on(before, plain, candidate)) == symptom(old):
             return None
     new = verdict_on(after, setup, candidate)
     # A second bug may wait behind the first. Then the case must come right in the end.

@@ -16,7 +16,7 @@ SYMPTOMS = ("compile", "values", "rounding")
 
 _PROGRAM_FAULT = re.compile(r"NPU_OP_|nothing wrote")
 _TOO_NEW = re.compile(r"operator code '\d+' which is currently not supported")
-_INVALID_OUTPUT = re.compile(r"LiteRT cannot run|compiled model has room")
+_INVALID_OUTPUT = re.compile(r"LiteRT cannot run|compiled model (has room|takes)")
 
 
 def symptom(verdict: Verdict) -> str | None:
@@ -64,11 +64,14 @@ class Signature:
         words = sum(1 + len(condition.terms) for condition in (*self.chain, *self.also))
         return words + bool(self.message) + bool(self.configuration) + (self.accelerator != "*")
 
+    def admits(self, accelerator: str, configuration: str) -> bool:
+        is_admitted = not self.configuration or configuration in self.configuration
+        return is_admitted and fnmatchcase(accelerator, self.accelerator)
+
     def fits_verdict(self, verdict: Verdict, accelerator: str) -> bool:
         return (
             symptom(verdict) in self.symptoms
-            and (not self.configuration or verdict.configuration in self.configuration)
-            and fnmatchcase(accelerator, self.accelerator)
+            and self.admits(accelerator, verdict.configuration)
             and bool(re.search(self.message, f"{verdict.message}\n{verdict.backend_output}"))
         )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from npu_conformance.authoring.layers.activations import Activations
+from npu_conformance.authoring.layers.draft import one_of
 from npu_conformance.authoring.layers.indexing import Indexing
 from npu_conformance.authoring.layers.logic import Logic
 from npu_conformance.authoring.layers.recurrent import Recurrent
@@ -13,7 +14,7 @@ from npu_conformance.authoring.layers.state import Variables
 from npu_conformance.authoring.sequences import runs_needed
 from npu_conformance.core.case import Case
 from reference_compiler.tflite.model import Model, Operator, Tensor
-from reference_compiler.tflite.writer import write_model
+from reference_compiler.tflite.writer import FORMS, write_model
 
 
 class Graph(Recurrent, Reductions, Logic, Activations, Indexing, Variables):
@@ -38,6 +39,17 @@ class Graph(Recurrent, Reductions, Logic, Activations, Indexing, Variables):
         ValueError: From any method, for arguments that do not fit, or that would make TFLite's kernel
             overflow, abort or read out of bounds.
     """
+
+    _forms: tuple[str, ...] = ()
+
+    def store_with(self, *forms: str) -> None:
+        """Has the model's file written in other forms that mean the same to TFLite.
+
+        Args:
+            forms: Any of "no_empty_lists", "no_names", "shared_buffers", "empty_tables", "short_codes" and
+                "reversed_tensors".
+        """
+        self._forms = tuple(one_of("form", form, FORMS) for form in forms)
 
     def model(self, *outputs: Tensor) -> Model:
         """Internal. Returns the model of these outputs, without the operators and inputs that none needs."""
@@ -76,4 +88,4 @@ class Graph(Recurrent, Reductions, Logic, Activations, Indexing, Variables):
             raise ValueError(f"{self.runs} runs are too few for this graph's state: use Graph(runs={needed})")
         inputs = [self.codes(tensor).astype(tensor.dtype) for tensor in model.inputs]
         runs = tuple(tuple(np.array(codes[run], order="C") for codes in inputs) for run in range(self.runs))
-        return Case(id, write_model(model), runs)
+        return Case(id, write_model(model, self._forms), runs)

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
+from operator import getitem
 from types import ModuleType
 from typing import Any, overload
 
 from npu_conformance.authoring.attempts import lively_case
 from npu_conformance.authoring.converter import converted_case, has_tensorflow
-from npu_conformance.authoring.covering import PartialRule, Point, covering_array, thinned
+from npu_conformance.authoring.covering import PartialRule, Point, Setting, covering_array, thinned
 from npu_conformance.authoring.labels import label, safe
 from npu_conformance.authoring.stream import Stream
 from npu_conformance.core.case import Case, CaseSpec
@@ -22,6 +23,8 @@ Function = Callable[..., Any]
 Arguments = dict[str, Any]
 Where = Callable[..., bool] | Sequence[Callable[..., bool]]
 Smoke = int | Sequence[Mapping[str, Any]] | Callable[..., bool]
+
+_POINTS_OF_A_RARE_VALUE = 2
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Grid:
     may_saturate: bool = False
     runs: int = 2
     left_out: float = 0
+    rare: frozenset[Setting] = frozenset()
 
     @property
     def name(self) -> str:
@@ -78,6 +82,18 @@ class Grid:
         if not (self.cover and 0 <= share < 1):
             raise ValueError(f"{self.name}: only a grid with `cover` can be thinned, by a share below 1")
         return replace(self, left_out=share)
+
+    def with_rare(self, **values: Sequence[Any]) -> Grid:
+        """Keeps these values of its axes out of the covering array, and gives each a few points of its own.
+
+        A value that sends the operator to the CPU hides every other value of its point from the NPU.
+        """
+        axes = {axis.name: (number, axis.values) for number, axis in enumerate(self.axes)}
+        for name, some in values.items():
+            if not self.cover or name not in axes or any(value not in axes[name][1] for value in some):
+                raise ValueError(f"{self.name}: rare values need `cover`, and an axis {name!r} with {some}")
+        rare = ((axes[name][0], axes[name][1].index(value)) for name in values for value in values[name])
+        return replace(self, rare=frozenset(rare))
 
     def make(self, case_id: str, arguments: Arguments) -> Case:
         """The axis `dtype` is also the default type of the graph's inputs."""
@@ -114,12 +130,30 @@ class Grid:
 
     def _points(self) -> list[Point]:
         sizes = [len(axis.values) for axis in self.axes]
+        if self.rare:
+            usual = [[i for i in range(size) if (n, i) not in self.rare] for n, size in enumerate(sizes)]
+            points = self._among(usual)
+            for number, index in sorted(self.rare):
+                some = replace(self, cover=1, left_out=0)._among(
+                    [*usual[:number], [index], *usual[number + 1 :]]
+                )
+                points += _spread(some, _POINTS_OF_A_RARE_VALUE, Stream(f"{self.name} {number} {index}"))
+            return points
         if self.cover and sizes:
             # A lone function prunes nothing: that would change which points an existing grid has.
             rules = [] if callable(self.where) else list(map(self._partial, self.where or ()))
             points = covering_array(sizes, self.cover, self._allowed(), Stream(self.name), rules)
             return thinned(points, self.cover, round(self.left_out * len(points)))
         return list(filter(self._allowed(), product(*map(range, sizes))))
+
+    def _among(self, indices: list[list[int]]) -> list[Point]:
+        """The points of the grid that has only these of each axis's values."""
+        axes = tuple(
+            Axis(axis.name, tuple(axis.labels[i] for i in kept), tuple(axis.values[i] for i in kept))
+            for axis, kept in zip(self.axes, indices, strict=True)
+        )
+        points = replace(self, axes=axes, rare=frozenset())._points()
+        return [tuple(map(getitem, indices, point)) for point in points]
 
     def _smoke(self, points: list[Point]) -> set[Point]:
         if callable(self.smoke):

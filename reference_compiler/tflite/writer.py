@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,48 +22,136 @@ _OPERATOR_CODES = {name: code for code, name in enumerate(schema.OPERATORS)}
 _TYPE_CODES = {name.lower(): code for code, name in enumerate(schema.TENSOR_TYPES)}
 
 
-def write_model(model: Model) -> bytes:
+FORMS = ("no_empty_lists", "no_names", "shared_buffers", "empty_tables", "short_codes", "reversed_tensors")
+"""Other ways to store a model, which mean the same to TFLite. docs/cases.md describes them."""
+
+
+def write_model(model: Model, forms: Collection[str] = ()) -> bytes:
     """Raises UnsupportedModel for an operator that has no description, since its options are unknown."""
-    builder = Builder()
-    # Buffer 0 is empty by convention, and stands for every tensor that is not a constant.
-    buffers = [builder.table()]
-    codes: dict[tuple[str, int], int] = {}
-    models, graphs = [model], list[Pointer]()
-    for each in models:
-        models += [called for operator in each.operators for called in operator.subgraphs]
-        graphs.append(_subgraph(builder, each, models, buffers, codes))
-    root = builder.table(
-        schema.VERSION,
-        builder.references([_operator_code(builder, name, version) for name, version in codes]),
-        builder.references(graphs),
-        builder.string(WRITTEN_BY),
-        builder.references(buffers),
-    )
-    return builder.finish(root, schema.IDENTIFIER)
+    return _File(model, forms).written()
 
 
-def _subgraph(
-    builder: Builder,
-    model: Model,
-    models: list[Model],
-    buffers: list[Pointer],
-    codes: dict[tuple[str, int], int],
-) -> Pointer:
-    inner = (tensor for operator in model.operators for tensor in operator.intermediates)
-    numbers = {tensor: number for number, tensor in enumerate(dict.fromkeys((*model.tensors, *inner)))}
-    tensors = []
-    for tensor, name in zip(numbers, _unique_names(tuple(numbers)), strict=True):
-        if tensor.data is not None:
-            buffers.append(builder.table(builder.blob(_constant_bytes(tensor))))
-        tensors.append(_tensor(builder, tensor, name, 0 if tensor.data is None else len(buffers) - 1))
-    operators = [_operator(builder, operator, numbers, codes, models) for operator in model.operators]
-    return builder.table(
-        builder.references(tensors),
-        builder.vector("i", [numbers[tensor] for tensor in model.inputs]),
-        builder.vector("i", [numbers[tensor] for tensor in model.outputs]),
-        builder.references(operators),
-        builder.string(f"subgraph_{models.index(model)}" if model is not models[0] else "main"),
-    )
+class _File:
+    def __init__(self, model: Model, forms: Collection[str]) -> None:
+        self.builder, self.forms = Builder(), forms
+        # Buffer 0 is empty by convention, and stands for every tensor that is not a constant.
+        self.buffers = [self.builder.table()]
+        self.stored: dict[bytes, int] = {}
+        self.codes: dict[tuple[str, int], int] = {}
+        self.models = [model]
+
+    def written(self) -> bytes:
+        builder, graphs = self.builder, list[Pointer]()
+        for each in self.models:
+            self.models += [called for operator in each.operators for called in operator.subgraphs]
+            graphs.append(self._subgraph(each))
+        root = builder.table(
+            schema.VERSION,
+            builder.references([self._operator_code(name, version) for name, version in self.codes]),
+            builder.references(graphs),
+            builder.string(WRITTEN_BY),
+            builder.references(self.buffers),
+        )
+        return builder.finish(root, schema.IDENTIFIER)
+
+    def _integers(self, values: Sequence[int]) -> Pointer | None:
+        return self.builder.vector("i", values) if len(values) or "no_empty_lists" not in self.forms else None
+
+    def _name(self, name: str) -> Pointer | None:
+        return None if "no_names" in self.forms else self.builder.string(name)
+
+    def _subgraph(self, model: Model) -> Pointer:
+        inner = (tensor for operator in model.operators for tensor in operator.intermediates)
+        listed = tuple(dict.fromkeys((*model.tensors, *inner)))
+        listed = listed[::-1] if "reversed_tensors" in self.forms else listed
+        numbers = {tensor: number for number, tensor in enumerate(listed)}
+        tensors = list(map(self._tensor, listed, _unique_names(listed)))
+        operators = [self._operator(operator, numbers) for operator in model.operators]
+        return self.builder.table(
+            self.builder.references(tensors),
+            self._integers([numbers[tensor] for tensor in model.inputs]),
+            self._integers([numbers[tensor] for tensor in model.outputs]),
+            self.builder.references(operators),
+            self._name(f"subgraph_{self.models.index(model)}" if model is not self.models[0] else "main"),
+        )
+
+    def _buffer(self, tensor: Tensor) -> int:
+        if tensor.data is None:
+            if "empty_tables" not in self.forms:
+                return 0
+            self.buffers.append(self.builder.table())
+            return len(self.buffers) - 1
+        data = _constant_bytes(tensor)
+        if "shared_buffers" not in self.forms or data not in self.stored:
+            self.stored[data] = len(self.buffers)
+            self.buffers.append(self.builder.table(self.builder.blob(data)))
+        return self.stored[data]
+
+    def _tensor(self, tensor: Tensor, name: str) -> Pointer:
+        buffer = self._buffer(tensor)
+        return self.builder.table(
+            self._integers(tensor.shape),
+            _TYPE_CODES[tensor.stored_type],
+            buffer,
+            self._name(name),
+            self._quantization(tensor.quantization),
+            tensor.variable or None,
+            None,
+            None,
+            # Without has_rank, an empty shape means an unknown rank rather than a scalar.
+            True,
+        )
+
+    def _quantization(self, quantization: Quantization | None) -> Pointer | None:
+        if quantization is None:
+            return self.builder.table() if "empty_tables" in self.forms else None
+        scales = self.builder.vector("f", quantization.scales)
+        zero_points = self.builder.vector("q", quantization.zero_points)
+        return self.builder.table(None, None, scales, zero_points, None, None, int(quantization.axis))
+
+    def _operator_code(self, name: str, version: int) -> Pointer:
+        code = _OPERATOR_CODES[name]
+        is_short = "short_codes" in self.forms and code < schema.LAST_SHORT_CODE
+        return self.builder.table(
+            min(code, schema.LAST_SHORT_CODE), None, version, None if is_short else code
+        )
+
+    def _operator(self, operator: Operator, numbers: Mapping[Tensor, int]) -> Pointer:
+        description = DESCRIPTIONS.get(operator.name)
+        if description is None:
+            raise UnsupportedModel(f"{operator.name} is not one of the operators that can be written")
+        options = with_defaults(operator.name, operator.options)
+        inputs = [numbers[tensor] if tensor else -1 for tensor in operator.slots]
+        inputs += [-1] * (description.stored_operands - len(inputs))
+
+        version = CONVERTER.version(operator) if operator.version is None else operator.version
+        fields = {option.slot: self._option(option, options[option.name]) for option in description.options}
+        fields.update(enumerate(map(self.models.index, operator.subgraphs)))
+        stored = None
+        if description.options_type and (fields or "no_empty_lists" not in self.forms):
+            stored = self.builder.table(*map(fields.get, range(max(fields, default=-1) + 1)))
+        inner = [numbers[tensor] for tensor in operator.intermediates]
+        return self.builder.table(
+            self.codes.setdefault((operator.name, version), len(self.codes)),
+            self._integers(inputs),
+            self._integers([numbers[tensor] for tensor in operator.outputs]),
+            description.options_type if stored else None,
+            stored,
+            *((None, None, None, self._integers(inner)) if inner else ()),
+        )
+
+    def _option(self, option: Option, value: Any) -> Pointer | int | float | None:
+        if isinstance(option.default, tuple):
+            return self._integers(value)
+        if option.default == "":
+            return self.builder.string(value)
+        if value == option.default:
+            return None
+        if not option.names:
+            return float(value) if isinstance(option.default, float) else int(value)
+        if value not in option.names:
+            raise InvalidModel(f"{option.name} is {value!r}, not one of {', '.join(option.names)}")
+        return option.names.index(value)
 
 
 def _unique_names(tensors: tuple[Tensor, ...]) -> list[str]:
@@ -91,76 +179,3 @@ def _constant_bytes(tensor: Tensor) -> bytes:
     # The first of two values takes the low half of the byte, and rows are not padded.
     halves = np.pad(data.reshape(-1), (0, data.size % 2)).view(np.uint8) & 0xF
     return bytes(halves[::2] | halves[1::2] << 4)
-
-
-def _tensor(builder: Builder, tensor: Tensor, name: str, buffer: int) -> Pointer:
-    return builder.table(
-        builder.vector("i", tensor.shape),
-        _TYPE_CODES[tensor.stored_type],
-        buffer,
-        builder.string(name),
-        _quantization(builder, tensor.quantization) if tensor.quantization else None,
-        tensor.variable or None,
-        None,
-        None,
-        # Without has_rank, an empty shape means an unknown rank rather than a scalar.
-        True,
-    )
-
-
-def _quantization(builder: Builder, quantization: Quantization) -> Pointer:
-    scales = builder.vector("f", quantization.scales)
-    zero_points = builder.vector("q", quantization.zero_points)
-    return builder.table(None, None, scales, zero_points, None, None, int(quantization.axis))
-
-
-def _operator_code(builder: Builder, name: str, version: int) -> Pointer:
-    code = _OPERATOR_CODES[name]
-    return builder.table(min(code, schema.LAST_SHORT_CODE), None, version, code)
-
-
-def _operator(
-    builder: Builder,
-    operator: Operator,
-    numbers: Mapping[Tensor, int],
-    codes: dict[tuple[str, int], int],
-    models: list[Model],
-) -> Pointer:
-    description = DESCRIPTIONS.get(operator.name)
-    if description is None:
-        raise UnsupportedModel(f"{operator.name} is not one of the operators that can be written")
-    options = with_defaults(operator.name, operator.options)
-    inputs = [numbers[tensor] if tensor else -1 for tensor in operator.slots]
-    inputs += [-1] * (description.stored_operands - len(inputs))
-
-    version = CONVERTER.version(operator) if operator.version is None else operator.version
-    stored = None
-    if description.options_type:
-        fields = {
-            option.slot: _option(builder, option, options[option.name]) for option in description.options
-        }
-        fields.update(enumerate(map(models.index, operator.subgraphs)))
-        stored = builder.table(*map(fields.get, range(max(fields, default=-1) + 1)))
-    inner = [numbers[tensor] for tensor in operator.intermediates]
-    return builder.table(
-        codes.setdefault((operator.name, version), len(codes)),
-        builder.vector("i", inputs),
-        builder.vector("i", [numbers[tensor] for tensor in operator.outputs]),
-        description.options_type or None,
-        stored,
-        *((None, None, None, builder.vector("i", inner)) if inner else ()),
-    )
-
-
-def _option(builder: Builder, option: Option, value: Any) -> Pointer | int | float | None:
-    if isinstance(option.default, tuple):
-        return builder.vector("i", value)
-    if option.default == "":
-        return builder.string(value)
-    if value == option.default:
-        return None
-    if not option.names:
-        return float(value) if isinstance(option.default, float) else int(value)
-    if value not in option.names:
-        raise InvalidModel(f"{option.name} is {value!r}, not one of {', '.join(option.names)}")
-    return option.names.index(value)

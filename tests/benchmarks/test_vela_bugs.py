@@ -162,14 +162,15 @@ def test_a_bug_of_a_configuration_must_not_show_alike_without_it():
     assert not score([bug], failure, only=lambda setup: setup.configuration == "size")
 
 
-def test_a_second_target_and_oracle_serve_only_the_bugs_that_need_them():
+def test_a_second_target_and_oracle_are_tried_too():
     plan = Plan(["vela-u55-128", "vela-u65-512"], ["litert", "tflite-micro"])
     wrong, off = ((conv(), {"3.1.0": verdict, "3.4.0": EXACT}) for verdict in (WRONG, ONE_STEP))
     on_u65 = {"plan": plan, "only": lambda setup: setup.target == "vela-u65-512"}
     on_micro = {"plan": plan, "only": lambda setup: setup.oracle == "tflite-micro"}
     assert score([fix(CONV, accelerator="ethos-u65-*")], wrong, **on_u65)
     assert score([fix(CONV, symptoms=("rounding",))], off, **on_micro)
-    assert not score([fix(CONV)], wrong, **on_u65)
+    assert score([fix(CONV)], wrong, **on_u65)
+    assert not score([fix(CONV, accelerator="ethos-u65-*")], wrong, plan=plan)
     assert not score([fix(CONV)], wrong, **on_micro)
 
 
@@ -178,6 +179,7 @@ def test_a_second_target_and_oracle_serve_only_the_bugs_that_need_them():
     [
         (Verdict("a", Outcome.ERROR, "NPU_OP_POOL at 0x10 reads its IFM", stage="run"), "values"),
         (Verdict("a", Outcome.ERROR, "LiteRT cannot run ADD", stage="run"), "compile"),
+        (Verdict("a", Outcome.ERROR, "the compiled model takes 1 input(s), not 2", stage="run"), "compile"),
         (Verdict("a", Outcome.ERROR, "the payload is for ethos-u55-512", stage="run"), None),
         (crash(error="contains operator code '150' which is currently not supported"), None),
         (Verdict("a", Outcome.MISMATCH, "output 0 has the wrong shape", stage="compare"), None),

@@ -163,6 +163,19 @@ def test_a_covering_array_is_near_its_smallest_size():
     assert len(covering_array([6, 5, 4, 3, 2], 2, lambda _: True, Stream(0))) <= 36
 
 
+def test_a_rare_value_has_points_of_its_own_and_hides_no_pair():
+    grid = case(a=range(4), b=range(4), c=range(3), cover=2, where=[lambda a, c: (a, c) != (3, 0)])(
+        lambda g, a, b, c: None
+    )
+    points = [tuple(map(int, re.findall(r"\d", name))) for name in ids(grid.with_rare(a=[3], b=[0]))]
+    usual = [point for point in points if point[0] != 3 and point[1] != 0]
+    assert [len({(p[i], p[j]) for p in usual}) for i, j in ((0, 1), (0, 2), (1, 2))] == [9, 9, 9]
+    assert sorted((a == 3, b == 0) for a, b, _ in set(points) - set(usual)) == sorted([(1, 0), (0, 1)] * 2)
+    assert not [point for point in points if (point[0], point[2]) == (3, 0)]
+    with pytest.raises(ValueError, match=r"an axis 'b' with \[7\]"):
+        grid.with_rare(b=[7])
+
+
 def test_thinning_drops_the_points_that_add_least():
     needed = [(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)]
     assert thinned([*needed[:2], (0, 0, 1), *needed[2:]], 2, 1) == needed
