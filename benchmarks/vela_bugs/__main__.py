@@ -6,6 +6,7 @@ Environments, searches and verdicts are kept in DIR. Run it again to take up the
 from __future__ import annotations
 
 import argparse
+import math
 import sys
 from collections.abc import Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
@@ -53,7 +54,7 @@ def _of_a_release(
 ) -> dict[str, Result]:
     try:
         with Verdicts(installer) as verdicts:
-            return {fix.id: result for fix, result in caught(fixes, candidates, plan, verdicts)}
+            return {fix.id: result for fix, result in caught(fixes, candidates, plan, verdicts, verdicts.has)}
     except RunStopped as stop:
         raise BadInput(str(stop)) from None  # It cannot be pickled itself.
 
@@ -65,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--column", action="append", choices=_COLUMNS, help="only this; repeatable")
     add("--target", action="append", choices=_TARGETS, help=f"repeatable; {TARGET}, then vela-u65-512")
     add("--oracle", action="append", help="repeatable; litert, then tflite-micro")
-    add("--most", type=int, metavar="N", help="give a bug up after this many runs")
+    add("--most", type=int, default=math.inf, metavar="N", help="run at most this many new cases for a bug")
     add("--jobs", type=int, metavar="N", help="processes; by default one for each core")
     add("--old-python", default="python3.8", metavar="PATH", help="Python 3.8, for the releases before 3.10")
     add("--names", action="store_true", help="say of each listed bug which case caught it")

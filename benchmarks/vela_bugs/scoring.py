@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, product, starmap
+from itertools import product, starmap
 
 from benchmarks.vela_bugs.candidates import Candidate
 from benchmarks.vela_bugs.fixes import Fix
@@ -29,8 +30,8 @@ class Plan:
     targets: Sequence[str]
     oracles: Sequence[str]
     """Those after the first matter only to a bug in rounding."""
-    most: int | None = None
-    """Runs for each bug."""
+    most: float = math.inf
+    """Cases to run for each bug, beyond those whose verdicts are kept."""
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,26 @@ class Result:
 
 
 def caught(
-    fixes: Sequence[Fix], candidates: Sequence[Candidate], plan: Plan, verdict_on: VerdictOn
+    fixes: Sequence[Fix],
+    candidates: Sequence[Candidate],
+    plan: Plan,
+    verdict_on: VerdictOn,
+    is_kept: Callable[[str, Setup, Candidate], bool] = lambda *run: False,
 ) -> Iterator[tuple[Fix, Result]]:
     """The fixes are all those of one release."""
     credited_crashes = set()
     for fix in fixes:
-        attempts, witness = _attempts(fix, candidates, plan), None
-        for setup, candidate in islice(attempts, plan.most):
+        before, left, result = around(fix.fixed_in)[0], plan.most, Result()
+        for setup, candidate in _attempts(fix, candidates, plan):
+            if not is_kept(before, setup, candidate) and (left := left - 1) < 0:
+                result = Result(cut_short=True)
+                continue
             failure = _failure(fix, fixes, setup, candidate, plan, verdict_on)
             if failure and (crash := crash_site(failure)) not in credited_crashes:
                 credited_crashes.update([crash] if crash else [])
-                witness = setup, failure
+                result = Result((setup, failure))
                 break
-        yield fix, Result(witness, cut_short=not witness and any(attempts))
+        yield fix, result
 
 
 def _attempts(fix: Fix, candidates: Sequence[Candidate], plan: Plan) -> Iterator[tuple[Setup, Candidate]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sqlite3
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from benchmarks.vela_bugs.candidates import Candidate
 from benchmarks.vela_bugs.releases import Installer
@@ -34,6 +34,10 @@ class Setup:
         return self.target.replace("vela-", "ethos-")
 
 
+def _key(release: str, setup: Setup, candidate: Candidate) -> str:
+    return f"{release} {setup.target} {setup.oracle} {setup.configuration} {candidate.digest}"
+
+
 class Verdicts:
     """Several processes may share a directory."""
 
@@ -54,13 +58,18 @@ class Verdicts:
             runner.close()
 
     def __call__(self, release: str, setup: Setup, candidate: Candidate) -> Verdict:
-        run = f"{release} {setup.target} {setup.oracle} {setup.configuration} {candidate.digest}"
-        if row := self._kept.execute("SELECT verdict FROM verdicts WHERE run = ?", [run]).fetchone():
+        if row := self._row(run := _key(release, setup, candidate)):
             return Table(json.loads(row[0]), "a kept verdict").record(Verdict)
         verdict = self._runner(release, setup).judge(candidate.case()).verdict.under(setup.configuration)
         record = json.dumps(plain_json(verdict.to_json()))
         self._kept.execute("REPLACE INTO verdicts VALUES (?, ?)", [run, record])
         return verdict
+
+    def has(self, release: str, setup: Setup, candidate: Candidate) -> bool:
+        return self._row(_key(release, setup, candidate)) is not None
+
+    def _row(self, run: str) -> Any:
+        return self._kept.execute("SELECT verdict FROM verdicts WHERE run = ?", [run]).fetchone()
 
     def _runner(self, release: str, setup: Setup) -> Runner:
         runner = self._runners.pop((release, setup), None) or self._started(release, setup)

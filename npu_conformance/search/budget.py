@@ -5,13 +5,25 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 
 from npu_conformance.features.conditions import Condition
 from npu_conformance.features.coverage import marks_in
 from npu_conformance.features.profiles import read_line
+from reference_compiler.tflite.operators.description import ALL_TYPES
 
 _Classes = defaultdict[tuple[str, object], int]
 """By operator and type, as bits. A compiler has a path for each, and most bugs need one class on one path."""
+
+# Nearly every NPU runs these, so they are where a compiler folds, fuses and streams. Others it hands back.
+_COMMON = {
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "AVERAGE_POOL_2D", "MAX_POOL_2D"),
+    *("MEAN", "ADD", "SUB", "MUL", "MINIMUM", "MAXIMUM", "SOFTMAX", "QUANTIZE"),
+    *("RELU", "RELU6", "LEAKY_RELU", "LOGISTIC", "TANH", "HARD_SWISH"),
+    *("RESHAPE", "CONCATENATION", "SPLIT", "SLICE", "STRIDED_SLICE", "PAD"),
+    *("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
+}
+_WEIGHTS: Mapping[tuple[str, object], int] = dict.fromkeys(product(_COMMON, ALL_TYPES), 10)
 
 
 def most_covering(
@@ -50,4 +62,4 @@ def _classes(lines: Sequence[str]) -> _Classes:
 
 
 def _gain(classes: _Classes, covered: _Classes) -> int:
-    return sum((bits & ~covered[path]).bit_count() for path, bits in classes.items())
+    return sum(_WEIGHTS.get(path, 1) * (bits & ~covered[path]).bit_count() for path, bits in classes.items())

@@ -58,7 +58,7 @@ class MadeUp(Entry):
 PLAN = Plan(["vela-u55-128"], ["litert"])
 
 
-def results(fixes, cases, plan=PLAN, configurations=("default",), only=lambda setup: True):
+def results(fixes, cases, plan=PLAN, configurations=("default",), only=lambda setup: True, kept=()):
     """Each case has its verdicts by the release from which they hold, in `only` some setups."""
     histories = {case.digest: history for case, history in cases}
     candidates = [examined(MadeUp("", configurations, "3.1.0", case), fixes) for case, _ in cases]
@@ -68,7 +68,7 @@ def results(fixes, cases, plan=PLAN, configurations=("default",), only=lambda se
         since = max((each for each in history if order(each) <= order(release)), key=order)
         return history[since].under(setup.configuration)
 
-    return dict(caught(fixes, candidates, plan, verdict_on))
+    return dict(caught(fixes, candidates, plan, verdict_on, lambda _, __, each: each.case() in kept))
 
 
 def score(fixes, *cases, **more):
@@ -151,6 +151,7 @@ def test_every_case_that_fits_is_tried_unless_there_is_a_limit():
     last = (cases[-1], {"3.1.0": WRONG, "3.4.0": EXACT})
     assert score([bug], *stubborn, last) == {bug}
     assert results([bug], [*stubborn, last], replace(PLAN, most=4)) == {bug: Result(cut_short=True)}
+    assert score([bug], *stubborn, last, plan=replace(PLAN, most=0), kept=cases[-1:]) == {bug}
     assert results([bug], stubborn, replace(PLAN, most=4)) == {bug: Result()}
 
 

@@ -68,6 +68,11 @@ def test_a_budget_takes_what_adds_most_and_then_begins_again():
     assert list(most_covering(lines, [], lambda case_id: case_id != "no")) == ["both", "wide", "twin", "add"]
 
 
+def test_a_budget_takes_common_operators_first():
+    lines = {"a": ["TILE", "GATHER", "ADD dtype=int32"], "b": ["RELU"]}
+    assert list(most_covering(lines, [], lambda _: True)) == ["b", "a"]
+
+
 def test_a_budget_takes_another_type_before_another_pair_of_known_classes():
     words = {"first": "batch=2 width=1", "plain": "", "pair": "batch=2", "type": "dtype=int16"}
     chosen = most_covering(
