@@ -9,6 +9,7 @@ from npu_conformance import case
 from ._options import Operands, options_of, span_for
 from ._steps import STEPS, takes
 from ._types import scale
+from ._witnesses import WITNESSES
 
 # The last eighth of a covering array adds only a pair or two with each point. An operator that few NPUs run
 # gets half of its array, so that `standard` stays within its size.
@@ -72,6 +73,7 @@ def _grid(function, name, shapes, axes, operands, where, runs):
     rare = {axis: [value for value in _RARE[axis] if value in every[axis]] for axis in _RARE.keys() & every}
     rare["shape"] = [shapes[label] for label in rare["shape"]]
     grid = case(cover=2, where=rules, runs=runs, **every)(build).with_rare(**rare, **own.rare)
+    grid = grid.with_cases(*(each for each in WITNESSES if each.startswith(f"{build.__name__}[")))
     return grid.thinned(_LEFT_OUT_IF_UNCOMMON if name in _UNCOMMON else _LEFT_OUT)
 
 

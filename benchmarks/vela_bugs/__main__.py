@@ -80,7 +80,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     targets, oracles = arguments.target or [TARGET, "vela-u65-512"], arguments.oracle
     plan = Plan(targets, oracles or ["litert", "tflite-micro"], arguments.most)
     try:
-        fixes = [fix for fix in published_fixes() if not fix.absent]
+        listed = published_fixes()
+        fixes = [fix for fix in listed if not fix.absent]
         installer.vela(SEARCHED[0])  # Fails at once without the old Python.
         with ProcessPoolExecutor(arguments.jobs) as pool:
             scores = {
@@ -97,6 +98,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.names or arguments.name_unread:
         print(by_name(fixes, scores, arguments.name_unread), end="\n\n")
     print(table(fixes, scores))
+    print(f"\nLeft out, since no release has them: {len(listed) - len(fixes)}")
     return 0
 
 

@@ -79,8 +79,11 @@ def _attempts(fix: Fix, candidates: Sequence[Candidate], plan: Plan) -> Iterator
         for place in range(len(fitting))
     ]
     for _, number, place in sorted(turns):
-        if setups[number].configuration in fitting[place].entry.configurations:
-            yield setups[number], fitting[place]
+        setup, entry = setups[number], fitting[place].entry
+        # A search saw its findings fail on one target and against one oracle.
+        is_as_found = not entry.found_on or (setup.target, setup.oracle) == (plan.targets[0], plan.oracles[0])
+        if setup.configuration in entry.configurations and is_as_found:
+            yield setup, fitting[place]
 
 
 def _admits(fix: Fix, setup: Setup) -> bool:
@@ -95,6 +98,8 @@ def _failure(
     for release in filter(None, (candidate.entry.found_on, before)):
         if not fix.signature.fits_verdict(old := verdict_on(release, setup, candidate), setup.accelerator):
             return None
+    if setup.oracle != plan.oracles[0] and old.cpu_operators:
+        return None  # They run on LiteRT, which rounds in its own way.
     for plain in (replace(setup, configuration=DEFAULT), replace(setup, target=plan.targets[0])):
         # A bug that needs a configuration or an accelerator cannot be what fails alike without it.
         if not _admits(fix, plain) and symptom(verdict_on(before, plain, candidate)) == symptom(old):

@@ -63,6 +63,7 @@ class Grid:
     runs: int = 2
     left_out: float = 0
     rare: frozenset[Setting] = frozenset()
+    kept: tuple[Point, ...] = ()
 
     @property
     def name(self) -> str:
@@ -74,7 +75,7 @@ class Grid:
         smoke = self._smoke(points)
         return [
             CaseSpec(self._id(point), family, partial(self._build, point), point in smoke, purpose)
-            for point in sorted({*points, *smoke})
+            for point in sorted({*points, *smoke, *self.kept})
         ]
 
     def thinned(self, share: float) -> Grid:
@@ -94,6 +95,17 @@ class Grid:
                 raise ValueError(f"{self.name}: rare values need `cover`, and an axis {name!r} with {some}")
         rare = ((axes[name][0], axes[name][1].index(value)) for name in values for value in values[name])
         return replace(self, rare=frozenset(rare))
+
+    def with_cases(self, *ids: str) -> Grid:
+        """Has these cases too, whichever points its covering array has."""
+        points = []
+        for case_id in ids:
+            labels = case_id.removeprefix(f"{self.name}[").removesuffix("]").split("-")
+            try:
+                points.append(tuple(a.labels.index(text) for a, text in zip(self.axes, labels, strict=True)))
+            except ValueError:
+                raise ValueError(f"{self.name}: {case_id} is no point of the grid") from None
+        return replace(self, kept=(*self.kept, *points))
 
     def make(self, case_id: str, arguments: Arguments) -> Case:
         """The axis `dtype` is also the default type of the graph's inputs."""

@@ -100,9 +100,11 @@ def cropped(specimen: Specimen, source: Tensor, crop: Crop) -> Specimen | None:
     new |= {old: t for op, now in bookkeeping.items() for old, t in zip(op.outputs, now.outputs, strict=True)}
     inputs, outputs = (tuple(new.get(old, old) for old in edge) for edge in (model.inputs, model.outputs))
     smaller = Model(operators, inputs, outputs)
+    # A backend may take a parameter as an input only where the shapes tell it.
+    if len(told := implied_inputs(smaller)) < len(implied):
+        return None
     values = tuple(
-        {new.get(old, old): _crop_values(run[old], crops.get(old, ())) for old in model.inputs}
-        | implied_inputs(smaller)
+        {new.get(old, old): _crop_values(run[old], crops.get(old, ())) for old in model.inputs} | told
         for run in specimen.values
     )
     return _within_bounds(replace(specimen, model=smaller, values=values), model)

@@ -13,7 +13,7 @@ from npu_conformance.diagnosis.cost import Progress
 from npu_conformance.diagnosis.cropping import steering
 from npu_conformance.diagnosis.explain import explain
 from npu_conformance.diagnosis.explain.forms import OUTPUT_ORDER
-from npu_conformance.diagnosis.locate import Location, locate
+from npu_conformance.diagnosis.locate import IN_THE_FILE, Location, locate
 from npu_conformance.diagnosis.repetition import inconsistency
 from npu_conformance.diagnosis.shrink import shrink
 from npu_conformance.diagnosis.variables import is_bookkeeping
@@ -179,7 +179,8 @@ def _of_group(location: Location, found: Diagnosis) -> Diagnosis:
         if found.kind == "dialect":
             return found
         text = f"not located: {location.obstacle or 'the model has no operators'}"
-        finding = _titled("Not located, in a model of several operators", verdict)
+        where = "Only in this file" if location.obstacle == IN_THE_FILE else "Not located"
+        finding = _titled(f"{where}, in a model of several operators", verdict)
         return replace(found, kind="unknown", operator=None, text=text, finding=finding)
 
     victim = location.model.operators[location.victim].name

@@ -25,6 +25,10 @@ GROUP_RUNS = 64
 _FULL_SIZE_RUNS = 8
 """On a large model, they together take no more work than so many runs of it."""
 _CROPPING_RUNS = 8
+IN_THE_FILE = (
+    "the same operators in a new file pass, so look at the order of its outputs and at how the file stores "
+    "names, lists, buffers and codes"
+)
 
 
 @dataclass(frozen=True)
@@ -120,7 +124,7 @@ def locate(runner: Runner, trial: Trial, progress: Progress) -> Location:
         obstacle = (
             "the failure needs an operator that cannot be tried alone"
             if len(described) < len(parts.units)
-            else "the same operators in a new file pass, so look at the file and the order of its outputs"
+            else IN_THE_FILE
         )
         return replace(everything, obstacle=obstacle)
     group = fewest(_found_by_cropping(parts, described) or described, parts.fail_together)

@@ -21,7 +21,7 @@ def check_kernel(kernel: Kernel, accelerator: Accelerator, reading: Reading) -> 
     if kernel.cores > accelerator.cores:
         raise ProgramFault(f"has PARALLEL_MODE set for two cores, and {accelerator.name} has one")
     if kernel.function is Function.REDUCE_SUM:
-        _check_sum(kernel, accelerator)
+        _check_sum(kernel, accelerator, reading)
     if isinstance(kernel.form, Operands):
         _check_types(kernel, kernel.form, reading)
     for source in (*kernel.input_maps, kernel.ofm):
@@ -49,10 +49,12 @@ def check_dma(dma: Dma, accelerator: Accelerator, memory: AddressSpace) -> None:
             raise ProgramFault(f"writes over its own source, at {place(dma.target.region, found[2])}")
 
 
-def _check_sum(kernel: Kernel, accelerator: Accelerator) -> None:
+def _check_sum(kernel: Kernel, accelerator: Accelerator, reading: Reading) -> None:
     if (depth := kernel.ofm.shape[2]) != 1:
         raise ProgramFault(f"sums over the depth into {depth} channels, not one")
-    if kernel.ifm.bricks and (kernel.ifm.dtype.itemsize == 4 or accelerator.cores > 1):
+    # Vela's Python core refuses both. Its C++ core avoids only the first.
+    is_wide, has_two_cores = kernel.ifm.dtype.itemsize == 4, accelerator.cores > 1
+    if kernel.ifm.bricks and (is_wide or (has_two_cores and not reading.takes_rival(Rule.SUM_OF_BRICKS))):
         raise ProgramFault(
             f"sums over the depth of {kernel.ifm.dtype} in bricks, which {accelerator.name} does only in NHWC"
         )

@@ -41,6 +41,10 @@ class Rule(Enum):
         "MUL takes an IFM2 of a narrower type than IFM's",
         "MUL refuses an IFM2 of any type but IFM's",
     )
+    SUM_OF_BRICKS = (
+        "U65-512 sums over the depth only in NHWC",
+        "U65-512 sums over the depth of bricks too, unless they hold 32-bit values",
+    )
     LEAKY_RELU = (
         "LRELU scales the negative values",
         "LRELU gives the larger of a value and its scaled value",

@@ -51,6 +51,8 @@ class Tensor:
     """It is state: the operator that reads it also writes it, for the next inference."""
     packed: bool = False
     """A constant that the file holds as int4, two values to a byte. Here it is int8."""
+    unsized: bool = False
+    """More than its batch is only known as the model runs, and `shape` has a 1 in its place."""
 
     @property
     def stored_type(self) -> str:

@@ -163,7 +163,9 @@ def _tensor(table: FlatTable, index: int, buffers: Sequence[tuple[int, int]]) ->
     except InvalidModel as error:
         raise InvalidModel(f"tensor {index}{f' ({name[:60]!r})' if name else ''}: {error}") from None
     packed = dtype == "int4" and data is not None
-    return Tensor(name, shape, "int8" if packed else dtype, quantization, data, variable, packed)
+    lengths = list(zip(table.vector(TensorSlot.SHAPE_SIGNATURE, "i"), shape, strict=False))
+    unsized = (-1, 1) in (lengths[1:] or lengths)
+    return Tensor(name, shape, "int8" if packed else dtype, quantization, data, variable, packed, unsized)
 
 
 def _shape(table: FlatTable) -> Shape:

@@ -1,8 +1,8 @@
 """Works out the shapes that a model with a dynamic batch computes as it runs.
 
 For such a model the converter builds the shape operand of RESHAPE, TRANSPOSE_CONV or a resize out of SHAPE
-and a few integer operators. With the batch fixed, all of that is constant. So is such an operand that is an
-input of the model, where the file states the shape that it leads to.
+and a few integer operators. With the batch fixed, all of that is constant. So is a parameter that is an
+input of the model, where the shapes in the file leave no choice about it.
 """
 
 from __future__ import annotations
@@ -39,7 +39,8 @@ _RULES: Mapping[str, Callable[[Operator, list[Array]], Array]] = {
 def implied_values(operator: Operator) -> dict[Tensor, Array]:
     """For each parameter that the shapes in the file leave no choice about, its values."""
     found = {}
-    for operand, tensor in operands(operator) if operator.outputs else ():
+    is_stated = operator.outputs and not any(tensor.unsized for tensor in operator.outputs)
+    for operand, tensor in operands(operator) if is_stated else ():
         values = operand.implied(operator) if operand.implied else None
         if values is not None and len(values) == tensor.size and len(tensor.shape) <= 1:
             found[tensor] = np.array(values, tensor.dtype).reshape(tensor.shape)
@@ -47,7 +48,7 @@ def implied_values(operator: Operator) -> dict[Tensor, Array]:
 
 
 def implied_inputs(model: Model) -> dict[Tensor, Array]:
-    """The inputs that give an operator its output's shape, with the values that agree with the file."""
+    """The inputs that are parameters with `implied_values`."""
     integers = [tensor for tensor in model.inputs if tensor.dtype in ("int32", "int64")]
     return {
         tensor: values

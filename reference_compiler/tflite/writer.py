@@ -97,7 +97,7 @@ class _File:
             self._quantization(tensor.quantization),
             tensor.variable or None,
             None,
-            None,
+            self._integers([-1 if n == 1 else n for n in tensor.shape]) if tensor.unsized else None,
             # Without has_rank, an empty shape means an unknown rank rather than a scalar.
             True,
         )

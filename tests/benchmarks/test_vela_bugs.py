@@ -58,10 +58,12 @@ class MadeUp(Entry):
 PLAN = Plan(["vela-u55-128"], ["litert"])
 
 
-def results(fixes, cases, plan=PLAN, configurations=("default",), only=lambda setup: True, kept=()):
+def results(
+    fixes, cases, plan=PLAN, configurations=("default",), only=lambda setup: True, kept=(), found_on=None
+):
     """Each case has its verdicts by the release from which they hold, in `only` some setups."""
     histories = {case.digest: history for case, history in cases}
-    candidates = [examined(MadeUp("", configurations, "3.1.0", case), fixes) for case, _ in cases]
+    candidates = [examined(MadeUp("", configurations, found_on, case), fixes) for case, _ in cases]
 
     def verdict_on(release, setup, candidate):
         history = histories[candidate.digest] if only(setup) else {"3.1.0": EXACT}
@@ -122,7 +124,7 @@ def test_a_rounding_bug_must_become_exact():
     ids=["order", "type", "second", "symptom", "message", "configuration", "accelerator", "cpu", "release"],
 )
 def test_a_failure_outside_the_signature_does_not_count(bug):
-    assert not score([bug], (conv("tanh"), {"3.1.0": WRONG, "3.4.0": EXACT}))
+    assert not score([bug], (conv("tanh"), {"3.1.0": WRONG, "3.4.0": EXACT}), found_on="3.1.0")
 
 
 def test_the_later_release_may_tell_what_belongs_on_the_cpu():
@@ -173,6 +175,9 @@ def test_a_second_target_and_oracle_are_tried_too():
     assert score([fix(CONV)], wrong, **on_u65)
     assert not score([fix(CONV, accelerator="ethos-u65-*")], wrong, plan=plan)
     assert not score([fix(CONV)], wrong, **on_micro)
+    assert not score([fix(CONV)], wrong, found_on="3.1.0", **on_u65)
+    on_cpu = (conv(), {"3.1.0": replace(ONE_STEP, cpu_operators=("CONV_2D",)), "3.4.0": EXACT})
+    assert not score([fix(CONV, symptoms=("rounding",))], on_cpu, **on_micro)
 
 
 @pytest.mark.parametrize(

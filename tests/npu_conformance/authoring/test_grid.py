@@ -176,6 +176,17 @@ def test_a_rare_value_has_points_of_its_own_and_hides_no_pair():
         grid.with_rare(b=[7])
 
 
+def test_a_named_case_joins_a_covering_array():
+    @case(a=range(3), b=range(3), cover=1)
+    def grid(g, a, b):
+        pass
+
+    wanted = next(name for name in (f"grid[a0-b{b}]" for b in range(3)) if name not in ids(grid))
+    assert set(ids(grid.with_cases(wanted))) == {*ids(grid), wanted}
+    with pytest.raises(ValueError, match="is no point of the grid"):
+        grid.with_cases("grid[a0]")
+
+
 def test_thinning_drops_the_points_that_add_least():
     needed = [(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)]
     assert thinned([*needed[:2], (0, 0, 1), *needed[2:]], 2, 1) == needed

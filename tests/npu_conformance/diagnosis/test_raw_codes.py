@@ -106,6 +106,14 @@ def test_a_divisor_is_not_cleared(faulty):
     assert all((divisor != 3).all() for _, divisor in smallest.case.runs)
 
 
+def test_an_order_of_axes_that_is_an_input_can_still_be_told_from_the_shapes(faulty):
+    smallest = shrunk(
+        faulty, "TRANSPOSE", lambda g: g.shape_as_input(g.transpose(g.input((4, 5, 6)), (1, 2, 0)))
+    )
+    assert [order.tolist() for order in implied_inputs(smallest.model).values()] == [[1, 2, 0]]
+    assert smallest.model.outputs[0].size < 4 * 5 * 6
+
+
 def test_a_shape_stays_an_input_and_follows_the_output(faulty):
     def build(g):
         return g.shape_as_input(g.transpose_conv(g.input((1, 4, 4, 2)), 2, 3, stride=2))

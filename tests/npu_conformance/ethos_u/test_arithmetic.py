@@ -68,6 +68,16 @@ def jobs(reading):
     return "passes"
 
 
+def sum_of_bricks(reading):
+    stream = streams.kernel(
+        (1, 1, 4), result=((1, 1, 1), "int32"), IFM_PRECISION=0x41, POOL=streams.REDUCE_SUM
+    )
+    try:
+        return streams.run(stream, [1, 2, 3, 4], accelerator="ethos-u65-512", reading=reading)[0]
+    except ProgramFault:
+        return "refused"
+
+
 def narrow_factor(reading):
     second = feature_map("IFM2", 0, (1, 1, 1), "int8")
     try:
@@ -115,6 +125,7 @@ READINGS = {
         [4],
     ),
     Rule.NARROW_FACTOR: (narrow_factor, [259 * 3], "refused"),
+    Rule.SUM_OF_BRICKS: (sum_of_bricks, "refused", 10),
     Rule.LEAKY_RELU: (row([-3, 3], "int8", OFM_SCALE=2, ELEMENTWISE=streams.LRELU), [-6, 3], [-3, 6]),
     Rule.SHIFT_AMOUNT: (with_scalar([3], "int32", 33, ELEMENTWISE=streams.SHL), [6], [0]),
     Rule.TABLE_OVERFLOW: (

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from ai_edge_litert.schema_py_generated import ModelT
+from npu_conformance.cases import files
 
 from npu_conformance import Graph
 from npu_conformance.oracles import load_oracle
@@ -41,6 +42,10 @@ def test_a_form_changes_the_file_in_its_own_way_and_not_the_model(form):
     assert [name for name, shows in SIGNS.items() if shows(file)] == [form]
     assert write_model(stored.read(), ["no_names"]) == write_model(plain.read(), ["no_names"])
     assert np.array_equal(*(load_oracle("litert").run(each.model, each.runs) for each in (plain, stored)))
+
+
+def test_the_suite_has_cases_in_every_form():
+    assert files.FORMS == FORMS
 
 
 def test_an_unknown_form_is_refused():

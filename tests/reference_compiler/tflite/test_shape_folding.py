@@ -70,6 +70,15 @@ def test_a_parameter_that_the_shapes_leave_open_is_not_guessed(layer):
         g.shape_as_input(layer(g, g.input((4, 4, 6))))
 
 
+@pytest.mark.parametrize("layer", [layer for layer, _ in TOLD.values()], ids=TOLD)
+def test_a_shape_that_only_holds_a_place_tells_nothing(layer):
+    g = Graph()
+    (operator,) = (model := g.model(g.shape_as_input(layer(g, g.input((2, 4, 6)))))).operators
+    outputs = tuple(replace(each, shape=(1, 1, 1), unsized=True) for each in operator.outputs)
+    dynamic = Model((replace(operator, outputs=outputs),), model.inputs, outputs)
+    assert implied_inputs(read_model(write_model(dynamic))) == {}
+
+
 def test_a_static_model_is_left_alone():
     model = sample("RESHAPE")
     assert fold_shapes(model) is model
