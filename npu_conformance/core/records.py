@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass
@@ -49,7 +50,10 @@ _SCALARS: dict[type, Requirement] = {
     bool: Requirement("true or false", lambda value: type(value) is bool),
     # Every whole number in these files is a count.
     int: Requirement("a whole number, 0 or more", lambda value: type(value) is int and 0 <= value < 2**64),
-    float: Requirement("a number", lambda value: type(value) is float or _SCALARS[int].holds(value)),
+    float: Requirement(
+        "a number",
+        lambda value: type(value) is float or (type(value) is int and 0 <= value <= sys.float_info.max),
+    ),
 }
 
 

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from npu_conformance import Graph
+from npu_conformance.core.files import plain_json
+from npu_conformance.core.records import Table
+from npu_conformance.core.verdict import Outcome, Verdict
 from npu_conformance.judging.compare_outputs import constant_outputs, measure, only_copies
 from npu_conformance.targets.tolerance import Bounds
 from reference_compiler.tflite.model import Model, Quantization, Tensor
@@ -44,6 +47,8 @@ def test_what_is_not_a_number_is_within_no_tolerance(value):
     (error,) = errors(FLOAT_EDGE, [0, 1, 2, 3], [value, 1, 2, 3], "float32")
     assert error.breach(Bounds(1000))
     assert np.isfinite([error.max, error.bias, error.mse]).all()
+    verdict = Verdict("case", Outcome.MISMATCH, max_error=int(error.max))
+    assert Table(plain_json(verdict.to_json()), "a report").record(Verdict) == verdict
 
 
 def test_the_next_index_is_not_nearly_right():
