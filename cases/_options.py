@@ -61,7 +61,7 @@ _DILATION = {"dilation": [1, (2, 1), (1, 2)]}
 _AXIS = {"axis": ["batch", "height", "width", "channels"]}
 _AXES = {"axes": [("height", "width"), ("height",), ("width",), ("channels",), ("batch", "channels")]}
 _BROADCAST = {"broadcast": ["none", "scalar", "channels", "rows", "pixels"], "swapped": [False, True]}
-_RESIZE = {
+_RESIZE: dict[str, list[Any]] = {
     "zoom": [(2, 2), (4, 4), (1, 2), (1.5, 0.5)],
     "mode": ["plain", "align_corners", "half_pixel_centers"],
 }
