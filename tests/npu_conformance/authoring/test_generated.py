@@ -26,7 +26,7 @@ from reference_compiler.tflite.subgraph import computed_tensors
 from reference_compiler.tflite.validation import validate
 
 
-@pytest.mark.parametrize(("seed", "count"), [(0, 300), pytest.param(1, 3000, marks=pytest.mark.full)])
+@pytest.mark.parametrize(("seed", "count"), [(0, 450), pytest.param(1, 3000, marks=pytest.mark.full)])
 def test_random_graphs_are_valid_and_varied(seed, count):
     names, sizes, dull = set(), set(), 0
     for index in range(count):
@@ -153,7 +153,7 @@ def test_blocks_that_do_not_fit_are_refused_in_the_operators_terms():
 def test_random_graphs_are_pinned():
     digests = [fuzz_spec(seed, index).build().digest for seed in (0, 7) for index in range(20)]
     assert len(set(digests)) == 40
-    assert hashlib.sha256("".join(digests).encode()).hexdigest()[:16] == "2b91658d6db29dea"
+    assert hashlib.sha256("".join(digests).encode()).hexdigest()[:16] == "9ec5cccea47198ac"
 
 
 def test_yolov4_tiny_has_darknets_layers_and_live_activations():
