@@ -15,9 +15,11 @@ from npu_conformance.backends.vela.model import VelaModel, payload_of
 from npu_conformance.backends.vela.targets import EmulatedVela
 from npu_conformance.cli import main
 from npu_conformance.core.errors import BadInput
+from npu_conformance.core.execution import CaseFailed
 from npu_conformance.ethos_u.commands import read_commands
 from npu_conformance.ethos_u.errors import ProgramFault
 from npu_conformance.ethos_u.payload import ACCELERATORS
+from npu_conformance.ethos_u.rules import Reading, Rule
 from npu_conformance.oracles import load_oracle
 from reference_compiler.tflite.reader import read_model
 from reference_compiler.tflite.writer import write_model
@@ -26,6 +28,7 @@ from tests.npu_conformance.ethos_u.streams import CODES
 pytestmark = pytest.mark.extra
 
 OPERATORS = "conv_2d depthwise_conv_2d transpose_conv average_pool_2d max_pool_2d add sub softmax tanh mean"
+SUMS_BRICKS = ("ethos-u65-512", "basic[softmax-int16]")
 
 
 @cache
@@ -54,16 +57,26 @@ def cascade():
 
 
 @cache
-def basics():
+def basics(accelerator):
     names = {f"basic[{name}-{dtype}]" for name in OPERATORS.split() for dtype in ("int8", "int16")}
     cases = [spec.build() for spec in builtin_specs("smoke") if spec.id in names]
     assert len(cases) == len(names)
-    return cases
+    return [case for case in cases if (accelerator, case.id) != SUMS_BRICKS]
+
+
+def test_a_sum_of_bricks_is_flagged_as_unconfirmed_and_has_the_right_values():
+    backend = vela(SUMS_BRICKS[0])
+    (case,) = (spec.build() for spec in builtin_specs("smoke") if spec.id == SUMS_BRICKS[1])
+    with pytest.raises(CaseFailed, match="sum-of-bricks is unconfirmed"):
+        assert_exact(backend, case)
+    lenient = VelaModel(backend.compile(case.model).data, Reading(frozenset([Rule.SUM_OF_BRICKS])))
+    found = [lenient.run(list(run)) for run in case.runs]
+    np.testing.assert_array_equal(found, load_oracle("litert").run(case.model, case.runs))
 
 
 @pytest.mark.parametrize("accelerator", ACCELERATORS)
 def test_each_kind_of_operation_is_exact(accelerator):
-    for case in basics():
+    for case in basics(accelerator):
         assert not assert_exact(vela(accelerator), case).cpu_operators
     assert assert_exact(vela(accelerator, "--optimise=Size"), cascade()).cycles > 0
 
@@ -131,7 +144,8 @@ def test_signals_say_what_the_program_does():
     plain = set(assert_exact(vela("ethos-u55-128"), cascade()).signals)
     assert {"used bricks", "part-kernel order", "moved weights by DMA"} <= plain
     assert not plain & {*streamed, "used two cores", "several NPU operators", "upscaled", "used a table"}
-    found = {signal for case in basics() for signal in assert_exact(vela("ethos-u65-512"), case).signals}
+    large = "ethos-u65-512"
+    found = {signal for case in basics(large) for signal in assert_exact(vela(large), case).signals}
     assert {"used two cores", "upscaled", "used a table", "worked in place", "BLOCKDEP 0"} <= found
 
 
