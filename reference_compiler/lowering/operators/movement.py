@@ -175,11 +175,17 @@ def _padding(operator: Operator, context: Context, target: View) -> View:
     return View.constant("padding", np.full(target.shape[-1:], code, target.dtype)).broadcast(target.shape)
 
 
+@constraints.constraint("A uint8 output must have a scale if an input has one.")
+def _can_rescale(operator: Operator) -> bool:
+    output = operator.output
+    return output.dtype != "uint8" or bool(output.scale) or not any(part.scale for part in operator.inputs)
+
+
 _INTEGERS = (constraints.INTEGERS,)
 
 LOWERINGS = (
     Lowering(tuple(SELECTIONS), _select, _INTEGERS),
-    Lowering(("CONCATENATION", "PACK"), _assemble, _INTEGERS),
+    Lowering(("CONCATENATION", "PACK"), _assemble, (*_INTEGERS, _can_rescale)),
     Lowering(("PAD", "PADV2", "MIRROR_PAD"), _pad, _INTEGERS),
     Lowering(("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), _between_space_and_batch, _INTEGERS),
     Lowering(("FILL",), _fill, _INTEGERS),

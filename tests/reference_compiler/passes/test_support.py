@@ -166,6 +166,13 @@ def test_a_corrupt_model_compiles_or_is_refused(graphs):
     assert outcomes >= {"Program", "InvalidModel"}
 
 
+def test_a_join_cannot_rescale_to_no_scale():
+    part = Tensor("part", (2,), "uint8", Quantization.per_tensor(0.1, 3))
+    options = {"axis": 0, "fused_activation_function": "NONE"}
+    join = Operator("CONCATENATION", (part, part), (Tensor("whole", (4,), "uint8"),), options)
+    assert "must have a scale if an input has one" in refusal(join, (part,))
+
+
 def test_an_input_that_is_a_constant_too_is_refused():
     (operator,) = convolution().operators
     assert "must not be a constant or a variable too" in refusal(operator, operator.inputs[:2])
