@@ -28,6 +28,7 @@ from reference_compiler.tflite.model import Array, Model, Operator, Tensor
 from reference_compiler.tflite.operators import Role
 from reference_compiler.tflite.operators import operands as named_operands
 from reference_compiler.tflite.operators.stateful import LSTM, RECURRENT
+from reference_compiler.tflite.shape_folding import stated
 from reference_compiler.tflite.state import variables
 
 __all__ = [
@@ -106,6 +107,9 @@ def advance(operator: Operator, operands: Sequence[Array], rules: Rules = _REFER
 
     It takes one array for each of the operator's inputs. That of a handle is its variable's value.
     """
+    given = zip(named_operands(operator), operands, strict=False)
+    if late := {t: value for (each, t), value in given if each.role is Role.PARAMETER and t.data is None}:
+        operator = stated(operator, late)
     kernel = KERNELS[operator.name]
     if plain.is_integer_arithmetic(operator):
         kernel = plain.arithmetic

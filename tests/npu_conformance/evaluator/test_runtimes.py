@@ -4,7 +4,9 @@ from dataclasses import fields, replace
 
 import numpy as np
 import pytest
+from npu_conformance.cases import indexing
 
+from npu_conformance.authoring.grid import specs_of
 from npu_conformance.authoring.suite import builtin_specs
 from npu_conformance.evaluator import KERNELS, Evaluation, Rules, can_evaluate
 from npu_conformance.oracles import OracleRefusal, load_oracle
@@ -101,6 +103,12 @@ def test_switch_is_set_as_the_runtime_behaves(oracle, switch):
     assert (
         agrees(oracle, model, runs, replace(dialect, **{switch: not getattr(dialect, switch)})) == overridden
     )
+
+
+def test_a_parameter_may_arrive_as_an_input():
+    cases = [spec.build() for spec in specs_of(indexing) if spec.id.startswith("shape_is_an_input")]
+    oracle = load_oracle("litert")
+    assert {agrees(oracle, case.read(), case.runs, DIALECTS["litert"]) for case in cases} == {True}
 
 
 @pytest.mark.parametrize("suite", ["smoke", pytest.param("standard", marks=pytest.mark.full)])
