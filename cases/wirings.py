@@ -18,8 +18,9 @@ def _viewed(g, pick):
 
 def _cut(g, pick):
     x = pick()
-    first, second = g.split(x, 2, g.random.choice([1, 3]))
-    return [first, g.concatenation([second, first], 1 if first.shape[1] < x.shape[1] else 3)]
+    axis = g.random.choice([1, 3])
+    first, second = g.split(x, 2, axis)
+    return [first, g.concatenation([second, first], axis)]
 
 
 def _binary(g, pick):

@@ -48,7 +48,7 @@ def caught(
     candidates: Sequence[Candidate],
     plan: Plan,
     verdict_on: VerdictOn,
-    is_kept: Callable[[str, Setup, Candidate], bool] = lambda *run: False,
+    is_kept: Callable[[str, Setup, Candidate], bool],
 ) -> Iterator[tuple[Fix, Result]]:
     """The fixes are all those of one release."""
     credited_crashes = set()
